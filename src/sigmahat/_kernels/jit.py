@@ -1,0 +1,75 @@
+"""The decorator that all kernels share."""
+
+import functools
+import inspect
+import logging
+import re
+import sys
+import zlib
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.core import event
+from numpy.typing import DTypeLike, NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on first use, with IEEE arithmetic in the order written."""
+    return _compile(function, fastmath=False)
+
+
+def reordering_kernel(function: Function) -> Function:
+    """Like `kernel`, but sums may be reordered and fused, so that they vectorise.
+
+    Unlike full fast-math, this keeps NaN and infinity meaningful.
+    """
+    return _compile(function, fastmath={"reassoc", "contract"})
+
+
+def plain(array: Any, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """Return `array` C-ordered and writable: any other layout compiles anew."""
+    result = np.ascontiguousarray(array, dtype=dtype)
+    return result if result.flags.writeable else result.copy()
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    # Numba names a cache entry after the function and notices edits to its own
+    # file only. The suffix makes edits to the kernels that it calls count too.
+    function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
+    options |= {"nogil": True, "error_model": "numpy"}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # no cache folder is writable: compile in each process
+        return numba.njit(**options)(function)
+
+
+@functools.cache
+def _fingerprint(module: str) -> int:
+    source = inspect.getsource(sys.modules[module])
+    imported = re.findall(r"^from (sigmahat\._kernels\.\w+) import", source, re.M)
+    return zlib.crc32(f"{source}{[_fingerprint(name) for name in imported]}".encode())
+
+
+class _CompileNotice(event.Listener):
+    """Explain, once per process, the pause before a first result."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        module = started.data["dispatcher"].py_func.__module__ or ""
+        if module.startswith("sigmahat.") and not self.given:
+            self.given = True
+            logging.getLogger("sigmahat").warning(
+                "sigmahat is compiling for this machine. This takes some seconds "
+                "the first time a method is used, and is then cached."
+            )
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

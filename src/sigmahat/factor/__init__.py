@@ -1,0 +1,1 @@
+"""Factor models: latent, observed, and on ragged panels."""

@@ -1,0 +1,82 @@
+"""Matrices held as a plain array: whole, or diagonal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sigmahat._checks import check_varying
+from sigmahat._types import FloatArray, Index, IntArray
+from sigmahat.matrix.scatter import Scatter
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dense(Scatter):
+    """A symmetric array of shape (p, p)."""
+
+    matrix: FloatArray
+
+    @property
+    def size(self) -> int:
+        return len(self.matrix)
+
+    def diagonal(self) -> FloatArray:
+        return self.matrix.diagonal()
+
+    def block(self, rows: Index, columns: Index) -> FloatArray:
+        if isinstance(rows, slice) or isinstance(columns, slice):
+            return self.matrix[rows, columns]
+        return self.matrix[np.ix_(rows, columns)]
+
+    def marginal(self, columns: IntArray) -> Scatter:
+        return Dense(self.block(columns, columns))
+
+    def scaled(self, scales: FloatArray) -> Scatter:
+        return Dense(self.matrix * np.outer(scales, scales))
+
+    def __matmul__(self, right: FloatArray) -> FloatArray:
+        return self.matrix @ right
+
+    def to_dense(self) -> FloatArray:
+        return self.matrix
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagonal(Scatter):
+    """Uncorrelated variables, for O(p) time and memory."""
+
+    variances: FloatArray
+
+    @property
+    def size(self) -> int:
+        return len(self.variances)
+
+    def diagonal(self) -> FloatArray:
+        return self.variances
+
+    def block(self, rows: Index, columns: Index) -> FloatArray:
+        positions = np.arange(self.size)
+        on_diagonal = positions[rows, None] == positions[columns]
+        return on_diagonal * self.variances[columns]
+
+    def marginal(self, columns: IntArray) -> Scatter:
+        return Diagonal(self.variances[columns])
+
+    def scaled(self, scales: FloatArray) -> Scatter:
+        return Diagonal(self.variances * scales**2)
+
+    def __matmul__(self, right: FloatArray) -> FloatArray:
+        return (right.T * self.variances).T
+
+    def dense_inverse(self) -> FloatArray:
+        return Diagonal(self.solve(np.ones(self.size))).to_dense()
+
+    def solve(self, right: FloatArray) -> FloatArray:
+        check_varying(self.variances)
+        return (right.T / self.variances).T
+
+    def logdet(self) -> float:
+        check_varying(self.variances)
+        return float(np.log(self.variances).sum())
+
+    def squared_distances(self, centred: FloatArray) -> FloatArray:
+        return np.einsum("ij,ji->i", centred, self.solve(centred.T))

@@ -1,0 +1,80 @@
+"""The result of a fit, before labels go back on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from sigmahat._checks import check_varying, has_gaps
+from sigmahat._types import FloatArray, IntArray
+from sigmahat.matrix.observed import observed_distances, observed_logdets
+from sigmahat.matrix.scatter import Scatter
+from sigmahat.notes import Note
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A location and a scatter, with how much data they rest on and what was done.
+
+    Attributes
+    ----------
+    location : ndarray of shape (p,)
+    scatter : Scatter
+    counts : ndarray of shape (p,)
+        The observations behind each column.
+    notes : tuple of Note
+    details : mapping
+        What else the estimator found; ``"support"`` becomes its ``support_``.
+    """
+
+    location: FloatArray
+    scatter: Scatter
+    counts: IntArray
+    notes: tuple[Note, ...] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def n_samples(self) -> float:
+        """The sample size for formulas that assume complete data: the mean count."""
+        return float(self.counts.mean())
+
+    def with_scatter(
+        self, scatter: Scatter, *notes: Note, **details: Any
+    ) -> "Estimate":
+        """Return what a regulariser made of this pilot, whose notes carry over."""
+        return replace(self, scatter=scatter, notes=self.notes + notes, details=details)
+
+    def standardized(self, standardize: bool = True) -> tuple[Scatter, FloatArray]:
+        """Return the correlation matrix and the scales that `Scatter.scaled` undoes.
+
+        With ``standardize=False`` the scales are ones. Either way a constant
+        column is an error.
+        """
+        variances = self.scatter.diagonal()
+        check_varying(variances)
+        if not standardize:
+            return self.scatter, np.ones(len(variances))
+        scales = np.sqrt(variances)
+        return self.scatter.scaled(1 / scales), scales
+
+    def squared_distances(self, X: FloatArray) -> FloatArray:
+        """Return each row's squared Mahalanobis distance on its observed cells."""
+        return observed_distances(self.scatter, X - self.location)
+
+    def log_likelihoods(self, X: FloatArray) -> FloatArray:
+        """Return the Gaussian log-density of each row's observed cells."""
+        if has_gaps(X):
+            empty = np.isnan(X)
+            logdets = observed_logdets(self.scatter, empty)
+            constant = logdets + (~empty).sum(axis=1) * np.log(2 * np.pi)
+        else:
+            constant = self.scatter.logdet() + X.shape[1] * np.log(2 * np.pi)
+        return -0.5 * (constant + self.squared_distances(X))
+
+
+def count_observed(X: FloatArray) -> IntArray:
+    """Return the number of values in each column."""
+    if has_gaps(X):
+        return len(X) - np.isnan(X).sum(axis=0)
+    return np.full(X.shape[1], len(X))

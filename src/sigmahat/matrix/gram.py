@@ -1,0 +1,64 @@
+"""A sample covariance kept as the data themselves."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sigmahat._checks import check_varying
+from sigmahat._types import FloatArray, Index, IntArray
+from sigmahat.exceptions import SingularError
+from sigmahat.matrix.cholesky import USE_A_REGULARISER, Cholesky
+from sigmahat.matrix.scatter import Scatter, leading_eigenpairs
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Gram(Scatter):
+    """The matrix ``Y.T @ Y``; Y has one row per centred, scaled observation."""
+
+    observations: FloatArray
+
+    @property
+    def size(self) -> int:
+        return self.observations.shape[1]
+
+    def root(self) -> FloatArray:
+        return self.observations
+
+    def diagonal(self) -> FloatArray:
+        return np.einsum("ij,ij->j", self.observations, self.observations)
+
+    def block(self, rows: Index, columns: Index) -> FloatArray:
+        return self.observations[:, rows].T @ self.observations[:, columns]
+
+    def marginal(self, columns: IntArray) -> Scatter:
+        return Gram(self.observations[:, columns])
+
+    def scaled(self, scales: FloatArray) -> Scatter:
+        return Gram(self.observations * scales)
+
+    def __matmul__(self, right: FloatArray) -> FloatArray:
+        return self.observations.T @ (self.observations @ right)
+
+    def spectrum(self, count: int | None = None) -> tuple[FloatArray, FloatArray]:
+        """Return the nonzero eigenpairs only, from the smaller cross-product."""
+        Y = self.observations
+        wide = len(Y) < self.size
+        values, vectors = leading_eigenpairs(Y @ Y.T if wide else Y.T @ Y, count)
+        rounding = max(Y.shape) * np.finfo(float).eps * values.max(initial=0)
+        rank = np.count_nonzero(values > rounding)
+        values, vectors = values[:rank], vectors[:, :rank]
+        return values, Y.T @ (vectors / np.sqrt(values)) if wide else vectors
+
+    @cached_property
+    def _cholesky(self) -> Cholesky:
+        n, p = self.observations.shape
+        if n > p:
+            return Cholesky.of(self.to_dense())
+        check_varying(self.diagonal())
+        rank = len(self.scaled(self.diagonal() ** -0.5).spectrum()[0])
+        raise SingularError(
+            f"The sample covariance of {n} rows is singular, with rank {rank} of {p}. "
+            f"With no more rows than columns, {USE_A_REGULARISER}.",
+            rank=rank,
+        )

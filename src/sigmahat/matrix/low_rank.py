@@ -1,0 +1,83 @@
+"""A few factors plus a residual matrix of any form."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.linalg
+
+from sigmahat._types import FloatArray, Index, IntArray
+from sigmahat.matrix.scatter import Scatter
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LowRankPlus(Scatter):
+    """The matrix ``B @ B.T + R``, kept in parts; B has shape (p, k).
+
+    The last `n_negative` columns of B are subtracted instead, which a shrunk
+    spectrum needs where an eigenvalue falls below that of its null space.
+    Both R and the sum are positive definite.
+    """
+
+    loadings: FloatArray
+    residual: Scatter
+    n_negative: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.residual.size
+
+    def diagonal(self) -> FloatArray:
+        return self.loadings**2 @ self._signs + self.residual.diagonal()
+
+    def block(self, rows: Index, columns: Index) -> FloatArray:
+        left, right = self.loadings[rows], self.loadings[columns]
+        k = self.loadings.shape[1] - self.n_negative
+        entries = left[:, :k] @ right[:, :k].T
+        if self.n_negative:
+            entries -= left[:, k:] @ right[:, k:].T
+        entries += self.residual.block(rows, columns)
+        return entries
+
+    def marginal(self, columns: IntArray) -> Scatter:
+        residual = self.residual.marginal(columns)
+        return LowRankPlus(self.loadings[columns], residual, self.n_negative)
+
+    def scaled(self, scales: FloatArray) -> Scatter:
+        loadings = self.loadings * scales[:, None]
+        return LowRankPlus(loadings, self.residual.scaled(scales), self.n_negative)
+
+    def __matmul__(self, right: FloatArray) -> FloatArray:
+        exposures = (right.T @ self.loadings * self._signs).T
+        return self.loadings @ exposures + self.residual @ right
+
+    def solve(self, right: FloatArray) -> FloatArray:
+        return self.residual.solve(right - self.loadings @ self._scores(right))
+
+    def logdet(self) -> float:
+        pivots = np.abs(self._woodbury[1][0].diagonal())
+        return self.residual.logdet() + float(np.log(pivots).sum())
+
+    def squared_distances(self, centred: FloatArray) -> FloatArray:
+        # Woodbury's formula subtracts two large numbers when the factors dominate.
+        # Adding the factor and residual parts gives the same value without that loss.
+        scores = self._scores(centred.T).T
+        unexplained = centred - scores @ self.loadings.T
+        return scores**2 @ self._signs + self.residual.squared_distances(unexplained)
+
+    def _scores(self, columns: FloatArray) -> FloatArray:
+        """Return the factor scores that best explain each column vector."""
+        weighted, capacitance = self._woodbury
+        exposures = weighted.T @ columns
+        return scipy.linalg.lu_solve(capacitance, exposures, check_finite=False)
+
+    @cached_property
+    def _signs(self) -> FloatArray:
+        k = self.loadings.shape[1]
+        return np.where(np.arange(k) < k - self.n_negative, 1.0, -1.0)
+
+    @cached_property
+    def _woodbury(self) -> tuple[FloatArray, tuple[FloatArray, IntArray]]:
+        weighted = self.residual.solve(self.loadings)
+        capacitance = np.diag(self._signs) + self.loadings.T @ weighted
+        return weighted, scipy.linalg.lu_factor(capacitance, check_finite=False)

@@ -1,0 +1,26 @@
+"""Centring that survives large offsets and empty cells."""
+
+import numpy as np
+
+from sigmahat._checks import has_gaps
+from sigmahat._types import FloatArray
+
+
+def centre(X: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return a copy of X less its column means, and the means. NaN stays NaN.
+
+    A constant column comes out as exact zeros.
+    """
+    # Subtracting one of a column's own values is exact for values near it, so
+    # the mean is then taken of small numbers.
+    if has_gaps(X):
+        observed = ~np.isnan(X)
+        anchor = X[observed.argmax(axis=0), np.arange(X.shape[1])]
+        centred = X - anchor
+        shift = np.where(observed, centred, 0.0).sum(axis=0) / observed.sum(axis=0)
+    else:
+        anchor = X[0]
+        centred = X - anchor
+        shift = np.full(len(X), 1 / len(X)) @ centred
+    centred -= shift
+    return centred, anchor + shift

@@ -1,0 +1,1 @@
+"""Rows and cells that do not fit, with p-values."""

@@ -1,0 +1,77 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import sigmahat as sh
+from sigmahat import exceptions as errors
+from tests.data import contaminated, gaussian, ragged_panel, with_gaps
+
+
+def note(model, kind):
+    (found,) = [note for note in model.notes_ if note.kind == kind]
+    return found
+
+
+@pytest.mark.parametrize("ddof", [0, 1])
+@pytest.mark.parametrize("shape", [(2, 3), (50, 4), (20, 50), (30, 1)])
+def test_complete_data_give_numpys_covariance(shape, ddof):
+    X = gaussian(*shape)
+    expected = np.atleast_2d(np.cov(X.T, ddof=ddof))
+    assert_allclose(sh.Empirical(ddof).fit(X).covariance_, expected)
+
+
+@pytest.mark.parametrize("ddof", [0, 1])
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_gaps_give_pandas_correlations_and_variances(ddof, offset):
+    table = pd.DataFrame(with_gaps(contaminated()))
+    scales = table.std(ddof=ddof)
+    model = sh.Empirical(ddof).fit(table + offset)
+    assert_allclose(model.covariance_, table.corr() * np.outer(scales, scales), 1e-6)
+
+
+def test_a_constant_column_has_variance_zero_and_no_inverse():
+    X = contaminated()
+    X[:, 2] = 0.1
+    for table in (X, with_gaps(X)):
+        model = sh.Empirical().fit(table)
+        assert not model.covariance_[2].any()
+        with pytest.raises(errors.ZeroScaleError, match="constant in column 2"):
+            model.precision_  # noqa: B018
+
+
+def test_mixed_units_change_no_distance():
+    X, units = contaminated(), np.array([1e-9, 1, 1, 1, 1e9])
+    expected = sh.Empirical().fit(X).mahalanobis(X)
+    assert_allclose(sh.Empirical().fit(X * units).mahalanobis(X * units), expected)
+
+
+def test_a_wide_sample_covariance_gives_its_rank():
+    with pytest.raises(errors.SingularError, match="rank 19 of 50"):
+        sh.Empirical().fit(gaussian(20, 50)).precision_  # noqa: B018
+
+
+def test_a_pair_that_never_meets_is_named():
+    X = gaussian(200, 5)
+    X[:100, 0] = X[100:, 1] = np.nan
+    model = sh.Empirical().fit(X)
+    assert "pair (0, 1)" in note(model, "thin_pairs")
+    assert note(model, "thin_pairs").facts["fewest_shared_rows"] == 0
+
+
+def test_a_ragged_panel_is_filled_and_repaired_on_record():
+    X = ragged_panel()
+    model = sh.Empirical().fit(X)
+    assert len(note(model, "thin_pairs").columns) == 302
+    assert_allclose(note(model, "thin_pairs").facts["value"], 0.213715, atol=1e-5)
+    assert_allclose(note(model, "repair").facts["floor"], 0.997931, atol=1e-5)
+    least = np.linalg.eigvalsh(model.to_frame("correlation").to_numpy())[0]
+    assert_allclose(least, 0.519044, atol=1e-5)
+    assert_allclose(model.covariance_.diagonal(), np.nanvar(X, axis=0, ddof=1))
+
+
+def test_a_precomputed_matrix_is_checked():
+    with pytest.raises(errors.InputError, match="not symmetric"):
+        sh.Precomputed([[1, 0.5], [0.1, 1]], 10).fit()
+    with pytest.raises(errors.InputError, match="table has 3 columns"):
+        sh.Precomputed(np.eye(2), 10).fit(gaussian(5, 3))
