@@ -1,0 +1,1 @@
+"""Robust scales of one variable at a time."""
