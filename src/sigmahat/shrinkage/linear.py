@@ -1,0 +1,150 @@
+"""Linear shrinkage: a weighted mean of a pilot and a structured target."""
+
+from typing import Any
+
+import numpy as np
+
+from sigmahat._base import CovarianceEstimator
+from sigmahat._checks import check_choice, check_number, has_gaps
+from sigmahat._types import FloatArray
+from sigmahat.matrix import Dense, Estimate, Scatter
+from sigmahat.matrix.repair import repair_estimate
+from sigmahat.notes import Note
+from sigmahat.pilot import fit_pilot
+from sigmahat.pilot.overlap import least_overlap
+from sigmahat.shrinkage.spectrum import smaller_product, wide_root
+from sigmahat.shrinkage.targets import TARGETS, Target
+
+
+class LinearShrinkage(CovarianceEstimator):
+    """The weighted mean ``(1 - w) S + w F`` of a pilot S and a target F.
+
+    The weight w is the noise in S over its squared distance from F, which
+    minimises the expected squared error of the entries. With
+    ``standardize=False, pilot=Empirical(ddof=0)`` the result is that of
+    scikit-learn's ``LedoitWolf`` or ``OAS``. The cost is O(np min(n, p)), and
+    with p > n the result stays diagonal plus low rank.
+
+    Parameters
+    ----------
+    pilot : covariance estimator, default=None
+        Supplies S and handles empty cells. None means `Empirical()`.
+    standardize : bool, default=True
+        Shrink the correlation matrix, so that units do not change the answer.
+    method : {"ledoit-wolf", "oas"}, default="ledoit-wolf"
+        How the noise is measured: from the rows' fourth moments, or by the
+        Gaussian formula, in which each pair counts the rows that it shares.
+        Only the sample covariance of complete rows has fourth moments: any
+        other pilot gets ``"oas"``, with a note.
+    target : {"identity", "constant-correlation", "single-factor"}
+        The mean variance times I (the default); the variances with the mean
+        correlation; or the regression on the mean of all columns.
+    shrinkage : float in [0, 1] or "auto", default="auto"
+        The weight w.
+
+    Attributes
+    ----------
+    shrinkage_ : float
+        The weight of the target.
+
+    References
+    ----------
+    Ledoit and Wolf (2003), Journal of Empirical Finance 10(5), 603-621;
+    (2004), Journal of Multivariate Analysis 88(2), 365-411;
+    (2004), Journal of Portfolio Management 30(4), 110-119.
+    Chen, Wiesel, Eldar and Hero (2010), IEEE Trans. Signal Processing 58(10).
+
+    Examples
+    --------
+    >>> X = [[0, 1], [2, 5], [4, 3]]
+    >>> LinearShrinkage(shrinkage=0.25).fit(X).covariance_.round(3)
+    array([[4. , 1.5],
+           [1.5, 4. ]])
+    """
+
+    _min_rows = 3
+
+    def __init__(
+        self,
+        pilot: Any = None,
+        standardize: bool = True,
+        *,
+        method: str = "ledoit-wolf",
+        target: str = "identity",
+        shrinkage: float | str = "auto",
+    ) -> None:
+        self.pilot = pilot
+        self.standardize = standardize
+        self.method = method
+        self.target = target
+        self.shrinkage = shrinkage
+
+    def _estimate(self, X: FloatArray) -> Estimate:
+        check_choice("method", self.method, ["ledoit-wolf", "oas"])
+        check_choice("target", self.target, TARGETS)
+        pilot = fit_pilot(self.pilot, X)
+        scatter, scales = pilot.standardized(self.standardize)
+        root = scatter.root()
+        if wide_root(scatter) is None:
+            scatter = Dense(scatter.to_dense())
+        target = TARGETS[self.target if scatter.size > 1 else "identity"](scatter)
+
+        notes = []
+        if self.shrinkage != "auto":
+            weight = check_number("shrinkage", self.shrinkage, 0, 1)
+        elif self.method == "ledoit-wolf" and root is not None:
+            weight = _best_weight(scatter, target, root, pilot.n_samples)
+        else:
+            weight = _best_weight(scatter, target, None, _shared_rows(X, pilot))
+            if self.method != "oas":
+                text = "Measured the noise as OAS does, for want of fourth moments."
+                notes.append(Note("method", text))
+        shrunk = target.mixed(scatter, weight).scaled(scales)
+        estimate = pilot.with_scatter(shrunk, *notes, shrinkage=weight)
+        return repair_estimate(estimate) if root is None else estimate
+
+
+def _best_weight(
+    scatter: Scatter,
+    target: Target,
+    root: FloatArray | None,
+    counts: FloatArray | float,
+) -> float:
+    """Return noise over distance, within [0, 1]. Without a root, noise is Gaussian."""
+    product = smaller_product(scatter)
+    squares, inner = float(np.vdot(product, product)), target.inner(scatter)
+    distance = squares - 2 * inner + target.squared_norm()
+    if root is None:
+        noise = _gaussian_noise(scatter, squares, target, counts)
+    else:
+        lengths = np.einsum("ij,ij->i", root, root)
+        noise = lengths @ lengths - squares / len(root)
+        if target.echo is not None:
+            noise -= target.echo(root) - inner / len(root)
+    if distance <= 1e-14 * squares:  # the pilot is its own target
+        return 0.0
+    if noise <= 1e-14 * squares and root is not None:
+        # Rows that are all +y or -y show no noise, and would stay singular.
+        return _best_weight(scatter, target, None, counts)
+    return float(np.clip(noise / distance, 0, 1))
+
+
+def _gaussian_noise(
+    scatter: Scatter, squares: float, target: Target, counts: FloatArray | float
+) -> float:
+    """Sum the entries' variances, ``(s_ii s_jj + s_ij²) / (n_ij + 1)``.
+
+    A target that keeps the variances shares enough noise to reverse that sign.
+    """
+    variances, sign = scatter.diagonal(), 1 if target.echo is None else -1
+    if isinstance(counts, float):
+        return float(variances.sum() ** 2 + sign * squares) / (counts + 1)
+    entries = np.outer(variances, variances) + sign * scatter.to_dense() ** 2
+    return float((entries / (counts + 1)).sum())
+
+
+def _shared_rows(X: FloatArray, pilot: Estimate) -> FloatArray | float:
+    if not has_gaps(X):
+        return pilot.n_samples
+    observed = (~np.isnan(X)).astype(np.float64)
+    return np.maximum(observed.T @ observed, least_overlap(len(X)))
