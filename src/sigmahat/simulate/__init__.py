@@ -1,0 +1,5 @@
+"""Seeded, simulated data for examples and studies."""
+
+from sigmahat.simulate.market import market
+
+__all__ = ["market"]
