@@ -7,7 +7,15 @@ import numpy as np
 import scipy.linalg
 
 from sigmahat._types import FloatArray, Index, IntArray
+from sigmahat.exceptions import SingularError
+from sigmahat.matrix.dense import Diagonal
+from sigmahat.matrix.iterative import (
+    conjugate_gradients,
+    iterated_distances,
+    iteration_pays,
+)
 from sigmahat.matrix.scatter import Scatter
+from sigmahat.matrix.sparse import Sparse
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -16,7 +24,10 @@ class LowRankPlus(Scatter):
 
     The last `n_negative` columns of B are subtracted instead, which a shrunk
     spectrum needs where an eigenvalue falls below that of its null space.
-    Both R and the sum are positive definite.
+
+    Solves go by Woodbury's formula where R is cheap to solve with, and by
+    conjugate gradients where it is large and sparse. Otherwise, or when only the
+    sum is positive definite, they use a dense factor of the sum.
     """
 
     loadings: FloatArray
@@ -52,18 +63,50 @@ class LowRankPlus(Scatter):
         return self.loadings @ exposures + self.residual @ right
 
     def solve(self, right: FloatArray) -> FloatArray:
+        if self._iterates(right):
+            return conjugate_gradients(self, self._strict, right)
+        if not self._splits:
+            return super().solve(right)
         return self.residual.solve(right - self.loadings @ self._scores(right))
 
     def logdet(self) -> float:
+        if not self._splits:
+            return super().logdet()
         pivots = np.abs(self._woodbury[1][0].diagonal())
         return self.residual.logdet() + float(np.log(pivots).sum())
 
     def squared_distances(self, centred: FloatArray) -> FloatArray:
+        if self._iterates(centred.T):
+            return iterated_distances(self, self._strict, centred)
+        if not self._splits:
+            return super().squared_distances(centred)
         # Woodbury's formula subtracts two large numbers when the factors dominate.
         # Adding the factor and residual parts gives the same value without that loss.
         scores = self._scores(centred.T).T
         unexplained = centred - scores @ self.loadings.T
         return scores**2 @ self._signs + self.residual.squared_distances(unexplained)
+
+    def _iterates(self, right: FloatArray) -> bool:
+        R = self.residual
+        return isinstance(R, Sparse) and iteration_pays(
+            R.factor_flops, R.matrix.nnz + self.loadings.size // 5, right
+        )
+
+    @cached_property
+    def _strict(self) -> Scatter:
+        """The added factors with uncorrelated residuals: always positive definite."""
+        added = np.ascontiguousarray(self.loadings[:, self._signs > 0])
+        return LowRankPlus(added, Diagonal(self.residual.diagonal()))
+
+    @cached_property
+    def _splits(self) -> bool:
+        """Whether Woodbury's formula applies, and beats a dense factor of the sum."""
+        if isinstance(self.residual, Sparse) and not self.residual.is_narrow:
+            return False
+        try:
+            return bool(self._woodbury)
+        except SingularError:
+            return False
 
     def _scores(self, columns: FloatArray) -> FloatArray:
         """Return the factor scores that best explain each column vector."""

@@ -1,17 +1,33 @@
 """A matrix that is mostly zeros."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from sigmahat._checks import check_varying
 from sigmahat._types import FloatArray, Index, IntArray
+from sigmahat.matrix.band import BandCholesky
+from sigmahat.matrix.dense import Diagonal
+from sigmahat.matrix.iterative import (
+    conjugate_gradients,
+    iterated_distances,
+    iteration_pays,
+)
 from sigmahat.matrix.scatter import Scatter
+
+# Up to this width, finding structure costs more than a dense factorisation.
+_SMALL = 300
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sparse(Scatter):
-    """A symmetric SciPy CSR array, with both triangles stored."""
+    """A symmetric SciPy CSR array, with both triangles stored.
+
+    Solves use whichever is cheapest of a dense factor, a banded one and
+    conjugate gradients. A determinant needs one of the factors.
+    """
 
     matrix: csr_array
 
@@ -35,3 +51,36 @@ class Sparse(Scatter):
 
     def __matmul__(self, right: FloatArray) -> FloatArray:
         return self.matrix @ right
+
+    def solve(self, right: FloatArray) -> FloatArray:
+        if self._iterates(right):
+            return conjugate_gradients(self, Diagonal(self.diagonal()), right)
+        return self._band.solve(right) if self.is_narrow else super().solve(right)
+
+    def logdet(self) -> float:
+        return self._band.logdet() if self.is_narrow else super().logdet()
+
+    def squared_distances(self, centred: FloatArray) -> FloatArray:
+        if self._iterates(centred.T):
+            return iterated_distances(self, Diagonal(self.diagonal()), centred)
+        if self.is_narrow:
+            return np.einsum("ij,ji->i", centred, self._band.solve(centred.T))
+        return super().squared_distances(centred)
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether a banded factor is clearly cheaper than a dense one."""
+        return self.size > _SMALL and self._band.flops < self.size**3 / 6
+
+    @property
+    def factor_flops(self) -> float:
+        """The arithmetic in the cheaper factorisation."""
+        return self._band.flops if self.is_narrow else self.size**3 / 3
+
+    def _iterates(self, right: FloatArray) -> bool:
+        return iteration_pays(self.factor_flops, self.matrix.nnz, right)
+
+    @cached_property
+    def _band(self) -> BandCholesky:
+        check_varying(self.diagonal())
+        return BandCholesky(self.matrix)

@@ -1,0 +1,119 @@
+"""Solves and least eigenvalues of a matrix that is only ever multiplied."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import eigh_tridiagonal
+
+from sigmahat._types import FloatArray
+from sigmahat.exceptions import IndefiniteError, SingularError
+from sigmahat.matrix.scatter import Scatter
+
+NOT_DEFINITE = (
+    "The matrix is not positive definite, so it has no usable inverse. "
+    "If it was thresholded, use threshold='auto' or a higher one."
+)
+
+_MOST_STEPS = 2000
+# So few columns of a wide problem stay in cache during a sparse product.
+_BATCH = 32
+
+
+def iteration_pays(direct_flops: float, n_entries: int, right: FloatArray) -> bool:
+    """Tell whether conjugate gradients beat a factorisation on a sparse system."""
+    # Some 30 steps, at 20 times the cost per multiplication of LAPACK. A factor
+    # that takes a few milliseconds is always worth having, since it is kept.
+    n_solves = right.size // len(right)
+    return direct_flops > 3e8 + 2 * 30 * 20 * n_entries * n_solves
+
+
+def conjugate_gradients(
+    matrix: Scatter, nearby: Scatter, right: FloatArray, tolerance: float = 1e-12
+) -> FloatArray:
+    """Return ``inv(matrix) @ right``, each column to a relative `tolerance`.
+
+    `nearby` is a similar matrix that is cheap to solve with. Residuals are
+    measured in the norm of its inverse, so free of units.
+    """
+    columns = right.reshape(len(right), -1)
+    solution = np.empty(columns.shape)
+    for start in range(0, columns.shape[1], _BATCH):
+        batch = np.s_[:, start : start + _BATCH]
+        residual = np.array(columns[batch], dtype=np.float64, order="C")
+        solution[batch] = _descend(matrix, nearby, residual, tolerance)
+    return solution.reshape(right.shape)
+
+
+def iterated_distances(
+    matrix: Scatter, nearby: Scatter, centred: FloatArray
+) -> FloatArray:
+    """Return squared distances by `conjugate_gradients`."""
+    # The error of a quadratic form is the square of that of the solution.
+    return _column_dots(centred.T, conjugate_gradients(matrix, nearby, centred.T, 1e-6))
+
+
+def _descend(
+    matrix: Scatter, nearby: Scatter, residual: FloatArray, tolerance: float
+) -> FloatArray:
+    solution, direction = np.zeros_like(residual), nearby.solve(residual)
+    error = _column_dots(residual, direction)
+    goal = tolerance**2 * error
+    for _ in range(_MOST_STEPS):
+        unsolved = error > goal
+        if not unsolved.any():
+            return solution
+        image = matrix @ direction
+        curvature = np.where(unsolved, _column_dots(direction, image), np.inf)
+        if (curvature <= 0).any():
+            raise IndefiniteError(NOT_DEFINITE)
+        step = error / curvature
+        solution += step * direction
+        residual -= step * image
+        gradient = nearby.solve(residual)
+        before = np.where(unsolved, error, np.inf)
+        error = _column_dots(residual, gradient)
+        direction *= error / before
+        direction += gradient
+    raise SingularError(
+        f"The matrix is too close to singular to be solved in {_MOST_STEPS} steps. "
+        "If it was thresholded, use threshold='auto' or a higher one."
+    )
+
+
+def _column_dots(left: FloatArray, right: FloatArray) -> FloatArray:
+    return np.einsum("ij,ij->j", left, right)
+
+
+def least_eigenpairs(
+    matrix: Scatter, guess: FloatArray | None = None
+) -> Iterator[tuple[float, float, FloatArray]]:
+    """Yield Lanczos' ever better (least eigenvalue, its error, its vector).
+
+    Each value is an upper bound on the least eigenvalue, and lies within its
+    error of some eigenvalue. The start is random, so that it misses no direction.
+    """
+    start = np.random.default_rng(0).standard_normal(matrix.size)
+    if guess is not None:
+        start = guess + 0.1 * start / np.linalg.norm(start)
+    basis = start[None] / np.linalg.norm(start)
+    diagonal: list[float] = []
+    beside: list[float] = []
+    while True:
+        # Growing by a share of its length keeps the copying linear.
+        steps = max(20, len(basis) // 4)
+        basis = np.concatenate([basis, np.zeros((steps, matrix.size))])
+        for k in range(len(diagonal), len(basis) - 1):
+            image = matrix @ basis[k]
+            diagonal.append(basis[k] @ image)
+            image -= diagonal[k] * basis[k] + (beside[-1] * basis[k - 1] if k else 0)
+            beside.append(float(np.linalg.norm(image)))
+            if exhausted := beside[k] <= 1e-10 * np.abs(diagonal).max():
+                break
+            basis[k + 1] = image / beside[k]
+        (value,), weights = eigh_tridiagonal(
+            diagonal, beside[:-1], select="i", select_range=(0, 0)
+        )
+        vector = weights[:, 0] @ basis[: len(diagonal)]
+        yield value, abs(beside[-1] * weights[-1, 0]), vector / np.linalg.norm(vector)
+        if exhausted or len(diagonal) > _MOST_STEPS // 4:
+            return

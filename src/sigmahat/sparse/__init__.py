@@ -1,0 +1,1 @@
+"""Covariance matrices in which most entries are zero."""
