@@ -109,5 +109,5 @@ class Looped:
 
 
 def batch_of(X: FloatArray, white: Float32Array) -> Batch:
-    """Return the faster batch for X, whose rows are the columns of `white` in a frame."""
+    """Return the faster batch for X, whose rows in a frame are ``white.T``."""
     return Packed.of(white) if X.shape[1] <= _MOST_PACKED_COLUMNS else Looped(X)

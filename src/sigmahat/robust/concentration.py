@@ -10,7 +10,7 @@ from sigmahat._types import BoolArray, FloatArray
 from sigmahat.robust.ellipsoid import Ellipsoid, smallest
 
 # Up to here a kernel does the whole descent; beyond, BLAS makes the full passes.
-_KERNEL_ROWS = 400
+_KERNEL_ROWS = 1000
 _LEAST_BAND = 100
 _MOST_PASSES = 200
 

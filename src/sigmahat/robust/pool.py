@@ -7,6 +7,7 @@ three steps within small groups of rows, and the best take two more on the pool.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from sigmahat._kernels.batch import draw_subsets
 from sigmahat._types import BoolArray, Float32Array, FloatArray, IntArray
 from sigmahat.robust.batch import Batch, Step, batch_of
 from sigmahat.robust.ellipsoid import Ellipsoid, smallest
-from sigmahat.robust.splits import split_starts
+from sigmahat.robust.splits import larger_sides
 from sigmahat.scale.columns import median_and_mad
 
 Objective = Callable[[Step], FloatArray]
@@ -47,7 +48,6 @@ class Pool:
         The rows that have mean 0 and covariance I in the frame.
     white : ndarray of shape (p, m)
         The rows in the frame.
-    batch : Batch
     """
 
     X: FloatArray
@@ -55,7 +55,6 @@ class Pool:
     h: int
     framed: BoolArray
     white: Float32Array
-    batch: Batch
 
     @classmethod
     def draw(cls, X: FloatArray, h: int, rng: np.random.Generator) -> Self:
@@ -81,8 +80,23 @@ class Pool:
         anchors = white.take(np.resize(framed.nonzero()[0], len(white)), axis=1)
         rotation = lapack.dorgqr(*lapack.dgeqrf(anchors)[:2])[0]
         white = (rotation.T @ white).clip(-_LARGEST_COORDINATE, _LARGEST_COORDINATE)
-        single = white.astype(np.float32)
-        return cls(X, rows, h, framed, single, batch_of(X, single))
+        return cls(X, rows, h, framed, white.astype(np.float32))
+
+    @cached_property
+    def batch(self) -> Batch:
+        return batch_of(self.X, self.white)
+
+    def split_starts(self, count: int, *, along_axes: bool = False) -> BoolArray:
+        """Return masks that each leave out a group of rows.
+
+        Looking along the table's own axes finds more groups when there are few
+        rows per column, but is not affine equivariant.
+        """
+        white = self.white.compress(self.framed, axis=1)
+        axes = self.X.compress(self.framed, axis=0) if along_axes else None
+        starts = np.zeros((count, len(self.X)), bool)
+        starts[:, self.framed] = larger_sides(white, count, axes)
+        return starts
 
     def elemental_starts(
         self, size: int, count: int, rng: np.random.Generator
@@ -112,16 +126,14 @@ def explore(
     n_starts: int,
     rng: np.random.Generator,
     objective: Objective = lambda step: step.logdets,
-    *,
-    equivariant: bool = True,
 ) -> tuple[Pool, Step]:
     """Return a pool, and its distinct surviving starts with the best first."""
     pool = Pool.draw(X, h, rng)
-    step = _survivors(pool, n_starts, rng, objective, equivariant)
+    step = _survivors(pool, n_starts, rng, objective)
     best = step.members[:, 0] > 0
     if _is_thin(pool.white.compress(best, axis=1)):
         pool = Pool.in_frame(pool.X, pool.rows, pool.h, best)
-        step = _survivors(pool, n_starts, rng, objective, equivariant)
+        step = _survivors(pool, n_starts, rng, objective)
     return pool, step
 
 
@@ -138,18 +150,14 @@ def _group_size(p: int) -> int:
 
 
 def _survivors(
-    pool: Pool,
-    n_starts: int,
-    rng: np.random.Generator,
-    objective: Objective,
-    equivariant: bool,
+    pool: Pool, n_starts: int, rng: np.random.Generator, objective: Objective
 ) -> Step:
     m, p = pool.X.shape
     n_groups = max(1, m // _group_size(p))
     n_runs = max(math.ceil(n_starts / _MOST_LANES), min(n_groups, n_starts // _LANES))
-    kept = max(1, min(_SURVIVORS, n_starts // 8) // max(n_runs, 1))
+    kept = max(1, min(_SURVIVORS, n_starts // 8) // n_runs)
     weights = np.zeros((m, _SPLITS + kept * n_runs), np.float32)
-    weights[pool.framed, :_SPLITS] = _split_starts(pool, equivariant)
+    weights[:, :_SPLITS] = pool.split_starts(_SPLITS).T
     for run in range(n_runs):
         size = m // n_groups
         rows = slice(run % n_groups * size, (run % n_groups + 1) * size)
@@ -165,18 +173,6 @@ def _survivors(
         step = pool.batch.step(weights, pool.h)
         weights = step.members
     return step.take(ranked(objective(step)))
-
-
-def _split_starts(pool: Pool, equivariant: bool) -> Float32Array:
-    """Look for a group along the first rows, and optionally along the table's axes."""
-    white = pool.white.compress(pool.framed, axis=1)
-    directions = white.take(np.arange(_LANES), axis=1, mode="wrap")
-    if not equivariant:
-        X = pool.X[pool.framed]
-        axes = white @ (X - X[0])
-        axes /= np.abs(axes).max(axis=0) + 1e-300
-        directions = np.hstack([directions, axes, -axes], dtype=np.float32)
-    return split_starts(white, directions, _SPLITS)
 
 
 def _is_thin(white: Float32Array) -> bool:

@@ -10,13 +10,14 @@ from sigmahat._types import BoolArray, FloatArray, IntArray, Seed
 from sigmahat.robust.batch import Step
 from sigmahat.robust.concentration import concentrate
 from sigmahat.robust.ellipsoid import Ellipsoid, smallest
-from sigmahat.robust.pool import explore
+from sigmahat.robust.pool import Pool, explore
 
 # Finalists compete on a sample of this many rows, and only the winner sees the rest.
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_COLUMN = 20_000, 100
 # Multiplications to spend on finalists that resemble a better one, per full pass.
 _SPARE_WORK = 1e6
 _SAME_SHARE = 0.8
+_MOST_FINALISTS, _MOST_BASINS = 32, 10
 
 
 def mcd_subset(
@@ -24,8 +25,6 @@ def mcd_subset(
     h: int,
     *,
     n_starts: int = 500,
-    n_finalists: int = 32,
-    equivariant: bool = True,
     exchange: bool = True,
     random_state: Seed = 0,
 ) -> BoolArray:
@@ -37,26 +36,25 @@ def mcd_subset(
     Parameters
     ----------
     n_starts : int
-        About this many random subsets of p + 1 rows. It may be 0, which leaves
-        the starts that cut off a distant group.
-    n_finalists : int
-        At most this many of the best starts descend to a local minimum.
-    equivariant : bool
-        False also looks for a group along each column. That finds more of them
-        when there are few rows per column, but depends on the coordinates.
+        About this many random subsets of p + 1 rows. 0 is a quick search for one
+        thing only, a large distant group, and is not affine equivariant.
     exchange : bool
         False leaves out the exchange steps.
     """
     X, rng = plain(X), check_random_state(random_state)
     if h == len(X):
         return np.ones(h, bool)
+    if n_starts == 0:
+        pool = Pool.draw(X, h, rng)
+        return _extended_descent(
+            X, h, pool.X, pool.split_starts(1, along_axes=True)[0], exchange
+        )
     size = sample_size(X)
     rows = np.sort(rng.choice(len(X), size, replace=False)) if size < len(X) else None
     sample, share = sampled(X, h, rows)
-    pool, step = explore(sample, share, n_starts, rng, equivariant=equivariant)
-    spare = max(2, int(_SPARE_WORK / sample.size / X.shape[1]))
-    step = step.take(finalists(step, n_finalists, spare))
-    return best_subset(X, h, sample, pool.extended(sample, share, step), exchange)
+    pool, step = explore(sample, share, n_starts, rng)
+    starts = pool.extended(sample, share, _finalists(step, sample))
+    return best_subset(X, h, sample, starts, exchange)
 
 
 def sample_size(X: FloatArray) -> int:
@@ -80,15 +78,23 @@ def best_subset(
     best = subsets[logdets.argmin()]
     if len(sample) == len(X):
         return best
-    start = smallest(Ellipsoid.of(sample, best).squared_distances(X), h)
+    return _extended_descent(X, h, sample, best, exchange)
+
+
+def _extended_descent(
+    X: FloatArray, h: int, sample: FloatArray, subset: BoolArray, exchange: bool
+) -> BoolArray:
+    start = smallest(Ellipsoid.of(sample, subset).squared_distances(X), h)
     return concentrate(X, start[None], exchange=exchange)[0][0]
 
 
-def finalists(step: Step, count: int, spare: int) -> IntArray:
-    """Choose `count` of the ranked starts, at most `spare` of them from one basin."""
-    count = min(count, len(step.logdets))
-    if spare >= count:
-        return np.arange(count)
+def _finalists(step: Step, X: FloatArray) -> Step:
+    """Choose among ranked starts: the costlier a descent, the fewer from one basin."""
+    spare = max(2, int(_SPARE_WORK / X.size / X.shape[1]))
+    if spare >= _MOST_FINALISTS:
+        return step.take(np.arange(len(step.logdets))[:_MOST_FINALISTS])
     shared = step.members.T @ step.members
     alike = np.tril(shared > _SAME_SHARE * shared.diagonal(), -1)
-    return np.flatnonzero(alike.sum(axis=1) < spare)[: min(count, max(spare, 10))]
+    return step.take(
+        np.flatnonzero(alike.sum(axis=1) < spare)[: max(spare, _MOST_BASINS)]
+    )

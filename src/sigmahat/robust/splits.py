@@ -10,31 +10,39 @@ import math
 
 import numpy as np
 
-from sigmahat._types import Float32Array
+from sigmahat._kernels.batch import mark_beyond, turn
+from sigmahat._types import BoolArray, Float32Array, FloatArray
 
 # In standard deviations: between the two groups for any share from 10% to 50%.
 _CUT = 0.4
 # Normal rows pull a direction along itself by the density at the cut. Taking most
 # of that away, as FastICA does, turns it in a few steps instead of hundreds.
 _NORMAL_PULL = 0.85 * math.exp(-(_CUT**2) / 2) / math.sqrt(2 * math.pi)
-_STEPS = 10
+_DIRECTIONS, _STEPS = 32, 10
 
 
-def split_starts(
-    white: Float32Array, directions: Float32Array, count: int
-) -> Float32Array:
-    """Return weights, shape (n, count), on the near side of the cleanest cuts found.
+def larger_sides(
+    white: Float32Array, count: int, axes: FloatArray | None = None
+) -> BoolArray:
+    """Return masks of the rows on the larger side of the `count` cleanest cuts found.
 
-    The rows are the columns of `white`, with mean 0 and covariance I, and the
-    first directions are the columns of `directions`.
+    The rows are the columns of `white`, in random order, with mean 0 and covariance
+    I. Directions start at the first rows, and along each column of `axes`, which
+    holds the same rows in other coordinates.
     """
     n = white.shape[1]
-    averaging = white / n
+    pulls = white.take(np.arange(_DIRECTIONS), axis=1, mode="wrap")
+    if axes is not None:
+        along = white @ (axes - axes[0])
+        along /= np.abs(along).max(axis=0) + 1e-300
+        pulls = np.concatenate([pulls, along, -along], axis=1, dtype=np.float32)
+    directions, averaging = np.zeros_like(pulls), white / n
     for _ in range(_STEPS):
-        lengths = np.sqrt(np.einsum("ij,ij->j", directions, directions)) + 1e-20
-        beyond = (white.T @ directions > _CUT * lengths).astype(np.float32)
+        turn(directions, pulls, _NORMAL_PULL)
+        beyond = white.T @ directions
+        mark_beyond(beyond, _CUT)
         pulls = averaging @ beyond
-        directions = pulls - directions * (_NORMAL_PULL / lengths)
-    shares = beyond.sum(axis=0) / n
-    explained = np.einsum("ij,ij->j", pulls, pulls) / (shares * (1 - shares) + 1e-20)
-    return 1 - beyond.take(np.argsort(-explained, kind="stable")[:count], axis=1)
+    shares = np.full(n, 1 / n, np.float32) @ beyond
+    explained = (pulls * pulls).sum(axis=0) / (shares * (1 - shares) + 1e-20)
+    best = np.argsort(-explained, kind="stable")[:count]
+    return beyond.T[best] == (shares[best, None] > 0.5)
