@@ -1,4 +1,4 @@
-"""Distances and determinants of rows with empty cells, each on what it observes."""
+"""Rows with empty cells under a Gaussian law: each is judged on what it observes."""
 
 from collections.abc import Iterator
 
@@ -8,24 +8,87 @@ from sigmahat._checks import has_gaps
 from sigmahat._types import BoolArray, FloatArray, IntArray
 from sigmahat.matrix.scatter import Scatter
 
+# Up to this many columns a dense inverse is cheap, and beyond the second, never.
+_ALWAYS_INVERTED, _NEVER_INVERTED = 64, 1000
+
+
+def complete(scatter: Scatter, centred: FloatArray) -> FloatArray:
+    """Return centred rows with each NaN replaced by its mean given the rest."""
+    if not has_gaps(centred):
+        return centred
+    empty = np.isnan(centred)
+    if _worth_inverting(scatter, empty):
+        return condition(scatter, centred)[0]
+    return _complete_iteratively(scatter, centred, empty)
+
 
 def observed_distances(scatter: Scatter, centred: FloatArray) -> FloatArray:
     """Return squared distances under each row's marginal; 0 for an empty row."""
-    if not has_gaps(centred):
-        return scatter.squared_distances(centred)
-    distances = np.zeros(len(centred))
-    for rows, columns in _patterns(np.isnan(centred)):
-        observed = centred[np.ix_(rows, columns)]
-        distances[rows] = scatter.marginal(columns).squared_distances(observed)
-    return distances
+    # The conditional mean is the completion that adds nothing to the distance.
+    return scatter.squared_distances(complete(scatter, centred))
 
 
 def observed_logdets(scatter: Scatter, empty: BoolArray) -> FloatArray:
     """Return the log-determinant of each row's marginal; 0 for an empty row."""
+    if _worth_inverting(scatter, empty):
+        return scatter.logdet() + condition(scatter, np.where(empty, np.nan, 0.0))[1]
     logdets = np.zeros(len(empty))
     for rows, columns in _patterns(empty):
         logdets[rows] = scatter.marginal(columns).logdet()
     return logdets
+
+
+def condition(
+    scatter: Scatter, centred: FloatArray, *, with_spread: bool = False
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Condition each row's empty cells on the rest, through the dense inverse.
+
+    Returns the completed rows, minus the log-determinants of the conditional
+    covariances and, `with_spread`, the sum of those covariances as a p x p array.
+    """
+    from sigmahat._kernels.conditional import condition_rows  # Numba loads slowly
+    from sigmahat._kernels.jit import plain
+
+    rows, logdets = centred.copy(order="C"), np.empty(len(centred))
+    spread = np.zeros(scatter.shape if with_spread else (0, 0))
+    most = int(np.isnan(rows).sum(axis=1).max(initial=0))
+    scratch = np.empty(most, np.intp), np.empty((most + 1, most))
+    condition_rows(rows, plain(scatter.dense_inverse()), logdets, spread, *scratch)
+    return rows, logdets, spread
+
+
+def _worth_inverting(scatter: Scatter, empty: BoolArray) -> bool:
+    if scatter.size <= _ALWAYS_INVERTED:
+        return True
+    return scatter.size <= _NEVER_INVERTED and np.count_nonzero(empty) > scatter.size
+
+
+def _complete_iteratively(
+    scatter: Scatter, centred: FloatArray, empty: BoolArray
+) -> FloatArray:
+    """Minimise each row's distance over its empty cells, by conjugate gradients."""
+    rows = np.where(empty, 0.0, centred)
+    active = np.flatnonzero(empty.any(axis=1))
+    weights = empty[active] * scatter.diagonal()  # a mask and a unit-free scaling
+    slope = -scatter.solve(rows[active].T).T
+    direction = weights * slope
+    size = np.einsum("ij,ij->i", slope, direction)
+    goal = 1e-20 * size
+    for _ in range(10 * int(empty.sum(axis=1).max())):
+        going = size > goal
+        active, weights, slope, direction, size, goal = (
+            part[going] for part in (active, weights, slope, direction, size, goal)
+        )
+        if not len(active):
+            break
+        bend = scatter.solve(direction.T).T
+        step = (size / np.einsum("ij,ij->i", direction, bend))[:, None]
+        rows[active] += step * direction
+        slope -= step * bend
+        steepest = weights * slope
+        size, before = np.einsum("ij,ij->i", slope, steepest), size
+        direction = steepest + (size / before)[:, None] * direction
+    return rows
 
 
 def _patterns(empty: BoolArray) -> Iterator[tuple[IntArray, IntArray]]:

@@ -34,6 +34,8 @@ class Precomputed(CovarianceEstimator):
            [-1.,  2.]])
     """
 
+    _refits = False
+
     def __init__(self, matrix: TableLike, n_samples: int) -> None:
         self.matrix = matrix
         self.n_samples = n_samples

@@ -1,0 +1,90 @@
+"""The Gaussian law of a row's empty cells, given the rest, from a precision matrix."""
+
+import math
+
+from sigmahat._kernels.jit import reordering_kernel
+from sigmahat._types import FloatArray, IntArray
+
+
+@reordering_kernel
+def condition_rows(
+    rows: FloatArray,
+    precision: FloatArray,
+    logdets: FloatArray,
+    spread: FloatArray,
+    empty: IntArray,
+    work: FloatArray,
+) -> None:
+    """Replace each NaN in the centred `rows` by its conditional mean.
+
+    With M the empty cells of a row, ``logdets`` gets log det precision[M, M], and
+    its inverse is added to ``spread[M, M]`` unless `spread` has no elements.
+    `empty` and `work` are scratch of shapes (k,) and (k + 1, k), for the largest M.
+    """
+    vector, before = work[len(work) - 1], 0
+    for i in range(len(rows)):
+        row, count, same = rows[i], 0, True
+        for j in range(len(row)):
+            if math.isnan(row[j]):
+                same = same and count < before and empty[count] == j
+                empty[count], row[j] = j, 0.0
+                count += 1
+        # In a ragged panel, most rows lack the same cells as the row before.
+        if same and count == before and i > 0:
+            logdets[i] = logdets[i - 1]
+        else:
+            logdets[i] = _factorise(precision, empty, count, work)
+        before = count
+        for a in range(count):
+            vector[a] = -_dot(precision[empty[a]], row, len(row))
+        _solve(work, count, vector)
+        for a in range(count):
+            row[empty[a]] = vector[a]
+        if spread.size:
+            _add_inverse(work, empty, count, vector, spread)
+
+
+@reordering_kernel
+def _dot(left: FloatArray, right: FloatArray, count: int) -> float:
+    total = 0.0
+    for j in range(count):
+        total += left[j] * right[j]
+    return total
+
+
+@reordering_kernel
+def _factorise(
+    matrix: FloatArray, at: IntArray, count: int, lower: FloatArray
+) -> float:
+    """Write the Cholesky factor of a principal submatrix; return its log det."""
+    logdet = 0.0
+    for a in range(count):
+        for b in range(a):
+            left = matrix[at[a], at[b]] - _dot(lower[a], lower[b], b)
+            lower[a, b] = left / lower[b, b]
+        pivot = matrix[at[a], at[a]] - _dot(lower[a], lower[a], a)
+        lower[a, a] = math.sqrt(pivot)
+        logdet += math.log(pivot)
+    return logdet
+
+
+@reordering_kernel
+def _solve(lower: FloatArray, count: int, vector: FloatArray) -> None:
+    for a in range(count):
+        vector[a] = (vector[a] - _dot(lower[a], vector, a)) / lower[a, a]
+    for a in range(count - 1, -1, -1):
+        value = vector[a] = vector[a] / lower[a, a]
+        for b in range(a):
+            vector[b] -= lower[a, b] * value
+
+
+@reordering_kernel
+def _add_inverse(
+    lower: FloatArray, at: IntArray, count: int, vector: FloatArray, total: FloatArray
+) -> None:
+    for a in range(count):
+        for b in range(count):
+            vector[b] = 1.0 if a == b else 0.0
+        _solve(lower, count, vector)
+        for b in range(count):
+            total[at[a], at[b]] += vector[b]

@@ -1,0 +1,163 @@
+"""One fit to the rows taken as ordinary, which scores every row as if it were new."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from sigmahat._types import BoolArray, FloatArray
+from sigmahat.matrix import Dense, Diagonal, LowRankPlus, Scatter
+from sigmahat.outliers.laws import NullLaw, matched_law
+from sigmahat.outliers.leverage import Leverages, inflation
+
+# With this many rows per column, the sample covariance needs no shrinking.
+ROWS_PER_COLUMN = 10
+
+# In robust units. Directions with less variance are exact relations between columns.
+_LEAST_VARIANCE = 1e-10
+
+_RIDGES = np.logspace(-2.5, 1.5, 13)
+_MOST_PAIRED_ROWS = 500
+_BLOCK_CELLS = 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class Bulk:
+    """A fit to the `kept` rows.
+
+    Attributes
+    ----------
+    distances : ndarray of shape (n,)
+        Left out for kept rows. For the others, ``scatter.squared_distances``.
+    law : NullLaw
+        Their law for normal rows, had none been trimmed.
+    stretch : ndarray of shape (n,)
+        What leaving a row out does to its residuals; 1 unless it is kept.
+    precisions : ndarray of shape (p,)
+        The diagonal of the inverse of `scatter`.
+    """
+
+    kept: BoolArray
+    location: FloatArray
+    scatter: Scatter
+    distances: FloatArray
+    law: NullLaw
+    stretch: FloatArray
+    precisions: FloatArray
+
+
+def is_tall(Z: FloatArray) -> bool:
+    return len(Z) >= ROWS_PER_COLUMN * Z.shape[1]
+
+
+def fit_bulk(Z: FloatArray, kept: BoolArray, blur: FloatArray) -> Bulk:
+    """Fit the kept rows of a complete table in robust units.
+
+    `blur` is variance to add: one per column or, for a tall table, a matrix.
+    """
+    return (classical_bulk if is_tall(Z) else ridge_bulk)(Z, kept, blur)
+
+
+def classical_bulk(Z: FloatArray, kept: BoolArray, blur: FloatArray) -> Bulk:
+    """Fit by the sample covariance, whose distances have exact F laws."""
+    m, p = np.count_nonzero(kept), Z.shape[1]
+    location, products = _moments(Z, kept, m)
+    covariance = products / (m - 1)
+    if blur.ndim == 2:
+        covariance += blur
+    covariance.flat[:: p + 1] += _LEAST_VARIANCE + (blur if blur.ndim == 1 else 0)
+    lower = lapack.dpotrf(covariance, lower=True, clean=True)[0]
+    whitening = lapack.dtrtri(lower, lower=True)[0].T
+    distances = np.empty(len(Z))
+    for block in _blocks(Z):
+        whitened = (Z[block] - location) @ whitening
+        np.einsum("ij,ij->i", whitened, whitened, out=distances[block])
+
+    # The mean leverage is the rank, less what `blur` stands in for.
+    df = max(float(distances @ kept) / (m - 1), 0.5)
+    centring = m / (m - 1)
+    stretch = np.where(kept, inflation(distances / (m - 1), centring), 1.0)
+    # A left-out row faces m - 1 rows, not m. This puts it on a new row's scale.
+    fewer_rows = (m - 1 - df) / (m - df) * (m + 1) / m
+    distances *= np.where(kept, stretch * fewer_rows, 1.0)
+    law = NullLaw((m + 1) * (m - 1) / (m * (m - df)), df, m - df)
+    precisions = np.einsum("ij,ij->i", whitening, whitening)
+    return Bulk(kept, location, Dense(covariance), distances, law, stretch, precisions)
+
+
+def ridge_bulk(Z: FloatArray, kept: BoolArray, blur: FloatArray) -> Bulk:
+    """Fit by a ridge on correlations, chosen by leave-one-out likelihood."""
+    m, p = np.count_nonzero(kept), Z.shape[1]
+    location = kept @ Z / m
+    centred = Z[kept] - location
+    variances = np.einsum("ij,ij->j", centred, centred) / (m - 1) + _LEAST_VARIANCE
+    scales = np.sqrt(variances + blur)
+    rows = centred / scales
+    spectrum = Leverages.of(rows)
+    ridge = _likeliest_ridge(spectrum, p)
+    if blur.any():  # in these units, the same ridge also adds `blur`
+        scales = np.sqrt(variances + blur * (m / ridge))
+        rows = centred / scales
+        spectrum = Leverages.of(rows)
+
+    centring, leverages = m / (m - 1), spectrum.fitted(ridge)
+    stretch = np.ones(len(Z))
+    stretch[kept] = inflation(leverages, centring)
+    left_out = centring * leverages * stretch[kept]
+    mean, squares = float(left_out.mean()), _mean_squared_product(spectrum, ridge)
+    # The column scales saw the row as well. This takes it out of them, to first order.
+    weights = 1 / (spectrum.values + ridge)
+    residuals = (spectrum.scores * weights) @ spectrum.vectors.T * stretch[kept, None]
+    rescaling = (m - 2) / np.maximum(m - 1 - centring * rows**2, 1e-3) - 1
+    left_out += ridge * np.einsum("ij,ij,ij->i", residuals, residuals, rescaling)
+
+    # A new row faces m rows, not m - 1. This puts it on a left-out row's scale.
+    divisor = (m - 1) / max(1 - squares / (mean * (1 + mean)), 0.5)
+    distances = np.empty(len(Z))
+    distances[kept] = (m - 1) * left_out
+    distances[~kept] = divisor * spectrum.new((Z[~kept] - location) / scales, ridge)
+    excess = max(squares / mean**2, 1 / p) + 2 / (m * p)
+    law = matched_law(float(distances[kept].mean()), p, excess)
+
+    loadings = spectrum.vectors * np.sqrt(spectrum.values / divisor) * scales[:, None]
+    scatter = LowRankPlus(loadings, Diagonal(ridge / divisor * scales**2))
+    explained = spectrum.vectors**2 @ (spectrum.values * weights)
+    precisions = (1 - explained) * divisor / (ridge * scales**2)
+    return Bulk(kept, location, scatter, distances, law, stretch, precisions)
+
+
+def _blocks(Z: FloatArray) -> list[slice]:
+    """Split the rows into blocks whose temporaries stay in cache."""
+    step = max(_BLOCK_CELLS // Z.shape[1], 512)
+    return [slice(first, first + step) for first in range(0, len(Z), step)]
+
+
+def _moments(Z: FloatArray, kept: BoolArray, m: int) -> tuple[FloatArray, FloatArray]:
+    location, products = kept @ Z / m, np.zeros((Z.shape[1],) * 2)
+    for block in _blocks(Z):
+        centred = Z[block].compress(kept[block], axis=0)
+        centred -= location
+        products += centred.T @ centred
+    return location, products
+
+
+def _likeliest_ridge(spectrum: Leverages, p: int) -> float:
+    m, rank = spectrum.scores.shape
+    ridges, centring = max(m, p) * _RIDGES, m / (m - 1)
+    leverages = spectrum.fitted(ridges)
+    stretch = inflation(leverages, centring)
+    logdets = np.log(np.add.outer(spectrum.values, ridges)).sum(axis=0)
+    logdets += (p - rank) * np.log(ridges) - np.log(stretch).mean(axis=0)
+    losses = logdets + p * np.log((leverages * stretch).mean(axis=0))
+    return float(ridges[losses.argmin()])
+
+
+def _mean_squared_product(spectrum: Leverages, ridge: float) -> float:
+    """Return the mean of ``(x @ inv(A) @ y)²`` over pairs of rows left out together."""
+    m = len(spectrum.scores)
+    hat = spectrum.hat(slice(None, None, 1 + m // _MOST_PAIRED_ROWS), ridge) + 1 / m
+    free = 1 - hat.diagonal()
+    np.fill_diagonal(hat, 0.0)
+    products = hat / np.maximum(np.outer(free, free) - hat**2, 1e-12) - 1 / (m - 2)
+    np.fill_diagonal(products, 0.0)
+    return float(np.vdot(products, products)) / (len(hat) * (len(hat) - 1))

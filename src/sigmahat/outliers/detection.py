@@ -1,0 +1,140 @@
+"""From a table to a distance and a p-value for every row."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sigmahat._base import estimate_with
+from sigmahat._checks import check_rows, has_gaps
+from sigmahat._types import BoolArray, FloatArray
+from sigmahat.matrix import Estimate
+from sigmahat.notes import Note, counted
+from sigmahat.outliers.bulk import Bulk, fit_bulk, is_tall
+from sigmahat.outliers.crossfit import cross_fit
+from sigmahat.outliers.filling import fill
+from sigmahat.outliers.laws import NullLaw
+from sigmahat.outliers.selection import select
+from sigmahat.outliers.standardized import Standardized, standardize
+from sigmahat.outliers.tails import choose_law
+
+LEAST_ROWS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Detection:
+    """The fitted rows' distances and p-values, and the means to score new rows.
+
+    A new row's distance is the mean over `models`: one, or one per fold.
+    """
+
+    models: tuple[Estimate, ...]
+    law: NullLaw
+    kept: BoolArray
+    distances: FloatArray
+    pvalues: FloatArray
+    notes: tuple[Note, ...]
+
+    def squared_distances(self, X: FloatArray) -> FloatArray:
+        return np.mean([model.squared_distances(X) for model in self.models], axis=0)
+
+
+def observed_share(X: FloatArray) -> FloatArray:
+    """Return the share of each row's cells that hold a value; NaN if none does."""
+    if not has_gaps(X):
+        return np.ones(len(X))
+    share = 1 - np.isnan(X).mean(axis=1)
+    return np.where(share > 0, share, np.nan)
+
+
+def detect(X: FloatArray, tails: str = "auto", estimator: Any = None) -> Detection:
+    """Score each row of a checked table against the ordinary rows other than itself."""
+    share = observed_share(X)
+    if has_gaps(share):
+        return _with_empty_rows(X, ~np.isnan(share), tails, estimator)
+    check_rows(X, LEAST_ROWS, "Finding outliers", "Supply more rows with values.")
+    table, gaps = standardize(X), share.min() < 1
+    selection = select(_looking_complete(table, gaps), table.tied, table.blur)
+    bulk = selection.bulk
+    if gaps or estimator is not None:
+        fit = partial(_fit_rows, X, table, estimator)
+        models, distances, law = cross_fit(fit, X, bulk.kept)
+        law = law.times(selection.correction)
+        method = "five-fold cross-fitting"
+    else:
+        models, law = (_in_data_units(bulk, table),), selection.law
+        distances = _unclipped_distances(bulk, table)
+        method = "leaving each row out" + ("" if is_tall(X) else " of a ridge fit")
+    comparable = law.as_complete(distances, share) if gaps else distances
+    law = choose_law(comparable, selection.size, law, tails)
+    pvalues = law.pvalues(distances, share)
+    notes = (*table.notes, *_relations(bulk, table), _describe(bulk.kept, method, law))
+    return Detection(models, law, bulk.kept, distances, pvalues, notes)
+
+
+def _with_empty_rows(
+    X: FloatArray, used: BoolArray, tails: str, estimator: Any
+) -> Detection:
+    found = detect(X[used], tails, estimator)
+    kept, scores = np.zeros(len(X), bool), np.full((2, len(X)), np.nan)
+    kept[used], scores[:, used] = found.kept, (found.distances, found.pvalues)
+    text = "There are no values, and so no p-value, in {rows}."
+    notes = (Note("empty_rows", text, rows=np.flatnonzero(~used)), *found.notes)
+    return Detection(found.models, found.law, kept, scores[0], scores[1], notes)
+
+
+def _looking_complete(table: Standardized, gaps: bool) -> FloatArray:
+    if not gaps:
+        return table.clipped
+    filling = fill(table.clipped, np.ones(len(table.clipped), bool), table.blur)
+    return filling.with_noise(np.isnan(table.clipped))
+
+
+def _fit_rows(
+    X: FloatArray, table: Standardized, estimator: Any, rows: BoolArray
+) -> Estimate:
+    if estimator is not None:
+        return estimate_with(estimator, X[rows])
+    # Filled anew for each fold, or a held-out row would leak in through the fills.
+    filling = fill(table.clipped, rows, table.blur)
+    bulk = fit_bulk(filling.values, rows, filling.blur)
+    # Each fold chooses its own ridge, and so its own scale, which this undoes.
+    return _in_data_units(bulk, table, bulk.law.mean / bulk.law.df)
+
+
+def _in_data_units(bulk: Bulk, table: Standardized, factor: float = 1.0) -> Estimate:
+    location = table.centres + table.scales * bulk.location
+    counts = np.full(len(location), np.count_nonzero(bulk.kept))
+    return Estimate(location, bulk.scatter.scaled(table.scales * factor**0.5), counts)
+
+
+def _unclipped_distances(bulk: Bulk, table: Standardized) -> FloatArray:
+    """Return the distances, with gross cells counted at their full size."""
+    clipped = np.flatnonzero((table.values != table.clipped).any(axis=1))
+    distances = bulk.distances
+    if len(clipped):
+        whole = bulk.scatter.squared_distances(table.values[clipped] - bulk.location)
+        distances[clipped] = np.maximum(whole, distances[clipped] * bulk.kept[clipped])
+    return distances
+
+
+def _relations(bulk: Bulk, table: Standardized) -> tuple[Note, ...]:
+    """Note the columns that the others determine, on the ordinary rows."""
+    columns = np.flatnonzero(bulk.precisions > 1e8)
+    if not len(columns):
+        return ()
+    text = (
+        "On the ordinary rows, {columns} are duplicated or collinear. "
+        "A row that breaks the relation is an outlier."
+    )
+    return (Note("collinear_columns", text, columns=columns),)
+
+
+def _describe(kept: BoolArray, method: str, law: NullLaw) -> Note:
+    shape = f"heavy tails (ν = {law.nu:.3g})" if law.heavy else "normal tails"
+    text = (
+        f"Took {np.count_nonzero(kept):,} of {counted(len(kept), 'row')} as ordinary, "
+        f"measured distances by {method}, and took p-values from a law with {shape}."
+    )
+    return Note("null_law", text, heavy=law.heavy, df=law.df, nu=law.nu)

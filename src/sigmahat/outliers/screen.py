@@ -1,0 +1,43 @@
+"""A search for groups of rows that hide one another from every distance."""
+
+import numpy as np
+
+from sigmahat._kernels.jit import plain
+from sigmahat._kernels.outlyingness import largest_outlyingness
+from sigmahat._types import BoolArray, FloatArray
+from sigmahat.matrix import Gram
+from sigmahat.robust.splits import larger_sides
+
+# In standard deviations: where a large group begins, and where a small one does.
+_CUTS = (0.4, 1.5)
+_STARTING_ROWS, _SPLITS = 32, 4
+_COVERED_SHARE = 0.65
+# The share of variance between the sides of a cut is 0.62 in much normal data.
+_CLEAN_SPLIT = 0.82
+
+
+def screen(Z: FloatArray) -> tuple[FloatArray, BoolArray]:
+    """Return each row's outlyingness, and a mask of any group that splits off cleanly.
+
+    Outlyingness is the largest along the principal axes and the directions that
+    best cut off a group.
+    """
+    n = len(Z)
+    centred = Z - np.full(n, 1 / n) @ Z
+    values, vectors = Gram(centred).spectrum()
+    white = (vectors * np.sqrt(n / values)).T @ centred.T
+    # The search starts from the first rows: these, whatever order the table is in.
+    by_norm = np.argsort(-np.einsum("ij,ij->j", white, white))
+    order = by_norm[np.argsort(np.arange(n) % (1 + n // _STARTING_ROWS), kind="stable")]
+    ordered, axes = white.take(order, axis=1).astype(np.float32), centred[order]
+    sides = np.concatenate([larger_sides(ordered, _SPLITS, axes, cut) for cut in _CUTS])
+    directions = sides @ ordered.T
+
+    projections = plain(np.concatenate([directions @ white, white]))
+    outlyingness, covered = np.zeros(n), int(_COVERED_SHARE * n) + 1
+    largest_outlyingness(projections, np.sort(projections), covered, outlyingness)
+
+    group, size = np.zeros(n, bool), np.count_nonzero(sides[0])
+    if directions[0] @ directions[0] > _CLEAN_SPLIT * size * (n - size):
+        group[order] = ~sides[0]
+    return outlyingness, group

@@ -1,0 +1,159 @@
+"""Which rows are ordinary: start from a clean core, and readmit until stable."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sigmahat._types import BoolArray, FloatArray
+from sigmahat.matrix import Gram
+from sigmahat.matrix.moments import centre
+from sigmahat.outliers.bulk import (
+    ROWS_PER_COLUMN,
+    Bulk,
+    classical_bulk,
+    is_tall,
+    ridge_bulk,
+)
+from sigmahat.outliers.laws import NullLaw, discovery_threshold
+from sigmahat.outliers.screen import screen
+from sigmahat.robust.ellipsoid import smallest
+from sigmahat.robust.reweighting import consistency_factor
+from sigmahat.robust.search import mcd_subset
+
+_MOST_SCREENED_ROWS = 2000
+_MOST_COMPONENTS = 10
+_CORE_SHARE = 0.6
+# Fewer rows than this are kept only if the others are well separated from them.
+_USUAL_SHARE = 0.75
+_MOST_PASSES = 20
+
+# The p-value below which a row leaves the fit is at most this. A ridge fit can be
+# lenient, because groups have been taken out before it.
+_TALL_CUT, _COMPONENT_CUT, _RIDGE_CUT = 0.05, 0.025, 0.002
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """A fit to the ordinary rows, less the share `trimmed` that seemed outlying."""
+
+    bulk: Bulk
+    trimmed: float
+
+    @property
+    def size(self) -> int:
+        return np.count_nonzero(self.bulk.kept)
+
+    @property
+    def correction(self) -> float:
+        """The factor that restores the variance lost by trimming."""
+        return consistency_factor(self.bulk.law.df, 1 - self.trimmed)
+
+    @property
+    def law(self) -> NullLaw:
+        return self.bulk.law.times(self.correction)
+
+
+def select(Z: FloatArray, tied: BoolArray, blur: FloatArray) -> Selection:
+    """Fit the ordinary rows of a complete table in robust units."""
+    # The rows that share a tied column's rarer value would pass for a group.
+    smooth = Z[:, ~tied] if tied.any() else Z
+    if is_tall(Z):
+        return _select_classically(Z, smooth, blur, _TALL_CUT)
+    allowed = _outside_groups(smooth) if smooth.size else np.ones(len(Z), bool)
+    least = max(int(_USUAL_SHARE * np.count_nonzero(allowed)), len(Z) // 2 + 1)
+    reweighting = _Reweighting(ridge_bulk, Z, blur, _RIDGE_CUT, least, allowed)
+    return reweighting.settle(reweighting.nearest(ridge_bulk(Z, allowed, blur)))
+
+
+def _outside_groups(Z: FloatArray) -> BoolArray:
+    """Mark the rows that are ordinary in the leading principal components.
+
+    A ridge would readmit a group, whose shift lies where its variance is large.
+    """
+    count = max(2, min(_MOST_COMPONENTS, len(Z) // ROWS_PER_COLUMN))
+    centred = centre(Z)[0]
+    scores = centred @ Gram(centred).spectrum(count)[1]
+    no_blur = np.zeros(scores.shape[1])
+    return _select_classically(scores, scores, no_blur, _COMPONENT_CUT).bulk.kept
+
+
+def _select_classically(
+    Z: FloatArray, smooth: FloatArray, blur: FloatArray, cut: float
+) -> Selection:
+    """Reweight from the screen's core and, if it may have missed a group, the MCD's."""
+    (n, p), everyone = Z.shape, np.ones(len(Z), bool)
+    reweighting = _Reweighting(classical_bulk, Z, blur, cut, (n + p + 1) // 2, everyone)
+    if not smooth.size:
+        return reweighting.settle(everyone)
+    most = max(_MOST_SCREENED_ROWS, ROWS_PER_COLUMN * p)
+    rows = np.random.default_rng(0).choice(n, most, False) if n > most else everyone
+    sample, core = smooth[rows], np.zeros(n, bool)
+
+    outlyingness, group = screen(sample)
+    core[rows] = smallest(outlyingness, max(int(_CORE_SHARE * len(sample)), p + 3))
+    found = reweighting.settle(core.copy())
+    if group.mean() > 0.2 and found.bulk.kept[rows][group].mean() > 0.1:
+        h = (sum(sample.shape) + 1) // 2
+        core[rows] = mcd_subset(sample, h, n_starts=0)
+        second = reweighting.settle(core)
+        if second.size < min(found.size, _USUAL_SHARE * n) and _separated(second):
+            return second
+    if found.size >= _USUAL_SHARE * n or _separated(found):
+        return found
+    within_reach = found.bulk.distances < 10 * found.law.critical(found.trimmed)
+    least = min(int(_USUAL_SHARE * n), np.count_nonzero(within_reach))
+    lenient = replace(reweighting, least_kept=max(least, found.size))
+    return lenient.settle(found.bulk.kept)
+
+
+def _separated(found: Selection) -> bool:
+    """Tell whether few rows lie just past the cut: a gap, and not a tail or a slope."""
+    distances, law = found.bulk.distances, found.law
+    near, far = law.critical(np.array([1, 1e-3]) * found.trimmed)
+    bridging = np.count_nonzero((distances > near) & (distances < far))
+    return bool(bridging <= 2 * found.trimmed * found.size + 5)
+
+
+@dataclass(frozen=True, eq=False)
+class _Reweighting:
+    fit: Callable[[FloatArray, BoolArray, FloatArray], Bulk]
+    Z: FloatArray
+    blur: FloatArray
+    most_trimmed: float
+    least_kept: int
+    allowed: BoolArray
+
+    def settle(self, start: BoolArray) -> Selection:
+        """Refit on the allowed rows that the last fit finds ordinary, until stable."""
+        bulk, before = self.fit(self.Z, start, self.blur), start
+        # The start is too tight by an unknown factor: a low quantile sets the scale.
+        candidates = bulk.distances[self.allowed]
+        rank = int(0.4 * len(candidates))
+        quantile = max(np.partition(candidates, rank)[rank], 1e-3 * bulk.law.scale)
+        law = bulk.law.times(quantile / bulk.law.critical(0.6))
+        for passes in range(_MOST_PASSES):
+            cut = min(self.most_trimmed, _cut_off(bulk.distances, law) if passes else 1)
+            kept = self.allowed & (bulk.distances <= law.critical(cut))
+            if np.count_nonzero(kept) < self.least_kept:
+                kept = self.nearest(bulk)
+            changes = min(np.count_nonzero(kept != old) for old in (bulk.kept, before))
+            if passes and changes <= len(kept) // 2000:
+                break
+            before, bulk = bulk.kept, self.fit(self.Z, kept, self.blur)
+            law = Selection(bulk, cut).law
+        return Selection(bulk, cut)
+
+    def nearest(self, bulk: Bulk) -> BoolArray:
+        return smallest(np.where(self.allowed, bulk.distances, np.inf), self.least_kept)
+
+
+def _cut_off(distances: FloatArray, law: NullLaw) -> float:
+    """Return the p-value below which rows leave the fit.
+
+    It rises with the number of outliers, since one readmitted can hide the rest.
+    """
+    n, fdr = len(distances), 0.1
+    pvalues = law.pvalues(distances[distances > law.critical(fdr)])
+    threshold = discovery_threshold(pvalues, fdr, n)
+    return fdr * (np.count_nonzero(pvalues <= threshold) + 1) / n
