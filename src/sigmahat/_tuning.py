@@ -1,16 +1,23 @@
 """The one tuner: folds, and the choice of a point on a path of fits."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from scipy.sparse import csr_array, triu
 
-from sigmahat._checks import check_rows
+from sigmahat._checks import check_random_state, check_rows
 from sigmahat._parallel import parallel_map
-from sigmahat._types import FloatArray, IntArray
+from sigmahat._types import FloatArray, IntArray, Seed
 from sigmahat.exceptions import SigmahatError, TooFewRowsError
+from sigmahat.matrix import Estimate, Scatter, Sparse
 from sigmahat.notes import Note
+
+_N_FOLDS = 5
+_EBIC_GAMMA = 0.5
+_MOST_INSTABILITY = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +75,7 @@ def cross_validate(
     candidates: FloatArray,
     X: FloatArray,
     *shared: Any,
-    n_folds: int = 5,
+    n_folds: int = _N_FOLDS,
     n_jobs: int | None,
     seconds: float,
 ) -> Tuning:
@@ -86,21 +93,203 @@ def cross_validate(
     seconds : float
         A rough guess of the time for all folds on one thread.
     """
-    check_rows(X, 3, "Cross-validation", "Give the tuning parameter a value.")
     splits = contiguous_folds(len(X), n_folds)
-    outcomes = parallel_map(
-        _on_fold,
-        splits,
-        losses,
-        X,
-        (*shared, candidates),
-        n_jobs=n_jobs,
-        seconds=seconds,
+    by_fold, notes = _on_folds(
+        losses, X, splits, (*shared, candidates), n_jobs, seconds
     )
-    by_fold, notes = _successes(outcomes)
     scores = np.mean(by_fold, axis=0)
     scores[np.isnan(scores)] = np.inf
     return Tuning("cv", candidates, scores, int(scores.argmin()), notes)
+
+
+class PrecisionPath(Protocol):
+    """An estimator of sparse precision matrices along a penalty."""
+
+    def _pilot(self, X: FloatArray) -> tuple[Estimate, Estimate]:
+        """Return the pilot's entries as estimated, and as repaired for `_path`."""
+
+    def _path(self, pilot: Estimate, alphas: FloatArray) -> list[csr_array]:
+        """Return definite precisions for descending `alphas`, or the first few."""
+
+
+class _Refit(NamedTuple):
+    entries: Scatter
+    pilot: Estimate
+    columns: IntArray
+    share: float  # of all rows
+
+
+def by_likelihood(
+    path: PrecisionPath,
+    alphas: FloatArray,
+    X: FloatArray,
+    entries: Scatter,
+    n_jobs: int | None,
+) -> Tuning:
+    """Choose a penalty by the cross-validated Gaussian likelihood.
+
+    The held-out rows' covariance is read off as the difference that they make to
+    the pilot's `entries`. For the sample covariance that is their own; it also
+    stays robust with a robust pilot, and exists however few or empty they are.
+    """
+    splits = contiguous_folds(len(X), _N_FOLDS)
+    count = _affordable(X.shape[1], fewest=1, most=len(splits))
+    splits = [splits[(2 * k + 1) * len(splits) // (2 * count)] for k in range(count)]
+    refits, notes = _on_folds(_refit, X, splits, (path, len(X)), n_jobs, 1e-6 * X.size)
+
+    def score(run: FloatArray) -> FloatArray:
+        seconds = _guess_seconds(refits, run)
+        losses = parallel_map(
+            _held_out_losses, refits, path, entries, run, n_jobs=n_jobs, seconds=seconds
+        )
+        return np.mean(losses, axis=0)
+
+    scores = _walk(score, alphas, X.shape[1], _is_past_minimum)
+    return Tuning("cv", alphas[: len(scores)], scores, int(scores.argmin()), notes)
+
+
+def by_ebic(path: PrecisionPath, alphas: FloatArray, pilot: Estimate) -> Tuning:
+    """Choose a penalty by the extended BIC of Foygel and Drton (2010)."""
+    n, p = pilot.n_samples, pilot.scatter.size
+    price = math.log(n) + 4 * _EBIC_GAMMA * math.log(p)
+
+    def score(run: FloatArray) -> FloatArray:
+        scores = [
+            n * (_trace(pilot.scatter, P) - Sparse(P).logdet())
+            + price * (P.nnz - p) / 2
+            for P in path._path(pilot, run)
+        ]
+        return _padded(scores, len(run))
+
+    # False edges come in bursts, so the score may rise for a while and fall again.
+    scores = _walk(score, alphas, p, lambda seen, stride: _is_past_minimum(seen, 4))
+    return Tuning("ebic", alphas[: len(scores)], scores, int(scores.argmin()))
+
+
+def by_stability(
+    path: PrecisionPath,
+    alphas: FloatArray,
+    X: FloatArray,
+    random_state: Seed,
+    n_jobs: int | None,
+) -> Tuning:
+    """Choose the least penalty whose edges are stable, by StARS (Liu and others, 2010).
+
+    The score is the chance that two subsamples disagree about a given pair.
+    """
+    (n, p), generator = X.shape, check_random_state(random_state)
+    size = int(min(10 * math.sqrt(n), 0.8 * n))
+    orders = [
+        generator.permutation(n) for _ in range(_affordable(p, fewest=3, most=20))
+    ]
+    splits = [(np.sort(order[:size]), order[:0]) for order in orders]
+    refits, notes = _on_folds(_refit, X, splits, (path, n), n_jobs, 4e-6 * X.size)
+
+    def score(run: FloatArray) -> FloatArray:
+        seconds = _guess_seconds(refits, run)
+        edges = parallel_map(
+            _edges, refits, path, p, run, n_jobs=n_jobs, seconds=seconds
+        )
+        reached = zip(*edges, strict=False)
+        return _padded([_instability(graphs, p, size) for graphs in reached], len(run))
+
+    scores = _walk(score, alphas, p, lambda seen, _: seen.max() > _MOST_INSTABILITY)
+    n_stable = np.count_nonzero(np.maximum.accumulate(scores) <= _MOST_INSTABILITY)
+    return Tuning("stars", alphas[: len(scores)], scores, max(n_stable - 1, 0), notes)
+
+
+def _walk(
+    score: Callable[[FloatArray], FloatArray],
+    alphas: FloatArray,
+    p: int,
+    is_far_enough: Callable[[FloatArray, int], bool],
+) -> FloatArray:
+    """Score runs of penalties from the largest, sparing the small ones that cost most."""
+    stride = 6 if p <= 100 else 2 if p <= 400 else 1
+    scores = np.empty(0)
+    for start in range(0, len(alphas), stride):
+        scores = np.append(scores, score(alphas[start : start + stride]))
+        if scores[-1] == np.inf or is_far_enough(scores, min(stride, 3)):
+            break
+    return scores
+
+
+def _is_past_minimum(scores: FloatArray, steps: int) -> bool:
+    return bool(scores.argmin() + steps < len(scores))
+
+
+def _affordable(p: int, *, fewest: int, most: int) -> int:
+    """Return how many subsets to fit: a score over more columns needs fewer."""
+    return min(max(5_000_000 // p**2, fewest), most)
+
+
+def _guess_seconds(refits: Sequence[_Refit], run: FloatArray) -> float:
+    return 1e-7 * len(run) * sum(len(refit.columns) ** 2 for refit in refits)
+
+
+def _refit(path: PrecisionPath, n_rows: int, fold: Fold) -> _Refit:
+    entries, pilot = path._pilot(fold.training)
+    return _Refit(entries.scatter, pilot, fold.columns, len(fold.training) / n_rows)
+
+
+def _held_out_losses(
+    path: PrecisionPath, whole: Scatter, alphas: FloatArray, refit: _Refit
+) -> FloatArray:
+    entries, pilot, columns, share = refit
+    whole = whole if len(columns) == whole.size else whole.marginal(columns)
+    losses = [
+        (_trace(whole, P) - share * _trace(entries, P)) / (1 - share)
+        - Sparse(P).logdet()
+        # The noise that a penalty must beat goes as one over the root of the rows.
+        for P in path._path(pilot, alphas / math.sqrt(share))
+    ]
+    return _padded(losses, len(alphas))
+
+
+def _edges(
+    path: PrecisionPath, p: int, alphas: FloatArray, refit: _Refit
+) -> list[IntArray]:
+    """Return, for each penalty, a number per edge that is the same in every subset."""
+    uppers = [triu(P, 1) for P in path._path(refit.pilot, alphas)]
+    return [refit.columns[upper.row] * p + refit.columns[upper.col] for upper in uppers]
+
+
+def _instability(graphs: Sequence[IntArray], p: int, n_rows: int) -> float:
+    votes = np.unique(np.concatenate(graphs), return_counts=True)[1]
+    count = len(graphs)
+    # Among many columns, even a graph that fits the rows exactly leaves nearly all
+    # pairs alone, and would pass for stable.
+    if 2 * votes.sum() / (count * p) > n_rows / 2:
+        return np.inf
+    disagreements = float(votes @ (count - votes))
+    return disagreements / max(math.comb(count, 2) * math.comb(p, 2), 1)
+
+
+def _trace(S: Scatter, P: csr_array) -> float:
+    """Return ``tr(S @ P)``."""
+    Y = S.root()
+    if Y is not None:
+        return float(np.vdot(Y, Y @ P))
+    entries = P.tocoo()
+    return float(entries.data @ S.to_dense()[entries.row, entries.col])
+
+
+def _padded(scores: list[float], length: int) -> FloatArray:
+    return np.array(scores + [np.inf] * (length - len(scores)))
+
+
+def _on_folds(
+    work: Callable[..., Any],
+    X: FloatArray,
+    splits: Sequence[tuple[IntArray, IntArray]],
+    shared: tuple[Any, ...],
+    n_jobs: int | None,
+    seconds: float,
+) -> tuple[list[Any], tuple[Note, ...]]:
+    check_rows(X, 3, "Tuning", "Give the tuning parameter a value.")
+    return _successes(
+        parallel_map(_on_fold, splits, work, X, shared, n_jobs=n_jobs, seconds=seconds)
+    )
 
 
 def _on_fold(

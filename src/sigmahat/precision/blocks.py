@@ -1,0 +1,148 @@
+"""A graphical lasso split into the blocks that it can be solved in, and put together."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import block_diag, csr_array, diags_array
+
+from sigmahat._checks import check_memory, check_varying
+from sigmahat._kernels.jit import plain
+from sigmahat._kernels.screening import join_components
+from sigmahat._types import FloatArray, IntArray
+from sigmahat.exceptions import SigmahatError
+from sigmahat.matrix import Scatter, Sparse
+from sigmahat.matrix.cholesky import Cholesky
+from sigmahat.precision.descent import descend
+from sigmahat.precision.newton import newton
+from sigmahat.precision.problem import Box, Solution, Stopping, Weights
+
+SOLVERS = {"cd": descend, "quic": newton}
+_BYTES_PER_ENTRY = {"cd": 24, "quic": 96}
+
+_ENTRIES_PER_STRIP = 4_000_000
+# Smaller components are solved several at a time, to share the cost of setting up.
+_SMALLEST_BLOCK = 48
+# Up to this width, the sweeps that make each entry accurate take milliseconds.
+_WIDEST_POLISHED = 100
+
+
+class Fit(NamedTuple):
+    """A `Solution`, and its objective without the log-determinant."""
+
+    precision: csr_array
+    gap: float
+    n_iter: int
+    cost: float
+
+
+def solve_path(
+    S: Scatter,
+    weights: Weights,
+    alphas: FloatArray,
+    solver: str,
+    tol: float,
+    max_iter: int,
+) -> list[Fit]:
+    """Solve at each of the descending `alphas`, to a gap of `tol` per variable."""
+    variances = S.diagonal()
+    check_varying(variances + alphas[-1] * weights.diagonal)
+    aim = min(tol, max(tol**2, 1e-13)) if S.size <= _WIDEST_POLISHED else tol
+    alone, blocks = _split(S, alphas[-1] * weights.pairs)
+    widest = max(map(len, blocks), default=0)
+    check_memory(
+        _BYTES_PER_ENTRY[solver] * widest**2,
+        f"At alpha = {alphas[-1]:.3g}, a connected block of {widest:,} variables",
+        "Give a larger alpha",
+    )
+    parts = [
+        _solve_block(S, weights, columns, alphas, solver, Stopping(aim, tol, max_iter))
+        for columns in blocks
+    ]
+    if len(alone):
+        inverses = 1 / (variances[alone] + alphas[:, None] * weights.diagonal[alone])
+        parts.append(
+            [Fit(diags_array(row, format="csr"), 0.0, 0, len(row)) for row in inverses]
+        )
+    order = np.concatenate([*blocks, alone])
+    return [_join(fits, order) for fits in zip(*parts, strict=True)]
+
+
+def strips(S: Scatter) -> Iterator[tuple[slice, FloatArray]]:
+    """Yield runs of rows of S, each at least as far as its diagonal."""
+    height = max(1, _ENTRIES_PER_STRIP // S.size)
+    for first in range(0, S.size, height):
+        rows = slice(first, min(first + height, S.size))
+        yield rows, S.block(rows, slice(rows.stop))
+
+
+def _split(S: Scatter, penalty: FloatArray) -> tuple[IntArray, list[IntArray]]:
+    """Return the variables with no edge, and blocks that no edge runs between.
+
+    The solution has the same connected components as ``abs(S) > penalty``.
+    """
+    labels = np.arange(S.size)
+    for rows, entries in strips(S):
+        bars = penalty if len(penalty) == 1 else penalty[rows]
+        join_components(plain(entries), rows.start, bars, labels)
+    sizes = np.bincount(labels)[labels]
+    if sizes[0] == S.size > 1:
+        return labels[:0], [np.arange(S.size)]
+    order = np.lexsort((labels, -sizes))[: np.count_nonzero(sizes > 1)]
+    starts = np.flatnonzero(np.diff(labels[order], prepend=-1))
+    cuts = starts[np.diff(starts // _SMALLEST_BLOCK, prepend=-1) > 0]
+    blocks = [np.sort(columns) for columns in np.split(order, cuts)[1:]]
+    return np.flatnonzero(sizes == 1), blocks
+
+
+def _solve_block(
+    S: Scatter,
+    weights: Weights,
+    columns: IntArray,
+    alphas: FloatArray,
+    solver: str,
+    stopping: Stopping,
+) -> list[Fit]:
+    matrix = (S if len(columns) == S.size else S.marginal(columns)).to_dense()
+    pairs, ridge = weights.pairs[:, columns], weights.diagonal[columns]
+    pairs = pairs if len(pairs) == 1 else pairs[columns]
+    # The solvers' tolerances assume variances near 1, as correlations already have.
+    variances = matrix.diagonal() + alphas[-1] * ridge
+    rescale = not 0.25 <= variances.min() <= variances.max() <= 4
+    if rescale:
+        factors = variances**-0.5
+        outer = np.outer(factors, factors)
+        matrix, pairs, ridge = matrix * outer, pairs * outer, ridge / variances
+    matrix = plain(matrix)
+
+    def box(alpha: float) -> Box:
+        variances = matrix.diagonal() + alpha * ridge
+        # No entry is this far from a definite W, so larger penalties act alike.
+        return Box(matrix, plain(np.minimum(alpha * pairs, 1e30)), variances)
+
+    positive = [float(alpha) for alpha in alphas if alpha > 0]
+    try:
+        solutions = list(SOLVERS[solver](map(box, positive), positive, stopping))
+        for _ in alphas[len(positive) :]:
+            solutions.append(Solution(csr_array(Cholesky.of(matrix).inverse()), 0.0, 0))
+    except SigmahatError as error:
+        error.note = error.note.within(columns=columns)
+        raise
+    fits = []
+    for alpha, (precision, gap, n_iter) in zip(alphas, solutions, strict=True):
+        cost = box(alpha).cost(precision)
+        if rescale:
+            precision = Sparse(precision).scaled(factors).matrix
+        fits.append(Fit(precision, gap, n_iter, cost))
+    return fits
+
+
+def _join(fits: tuple[Fit, ...], order: IntArray) -> Fit:
+    """Put together the fits of consecutive runs of the variables in `order`."""
+    if len(fits) == 1:
+        return fits[0]
+    precisions, gaps, n_iters, costs = zip(*fits, strict=True)
+    stacked = block_diag(precisions, format="coo")
+    cells = order[stacked.row], order[stacked.col]
+    precision = csr_array((stacked.data, cells), stacked.shape)
+    return Fit(precision, sum(gaps), max(n_iters), sum(costs))

@@ -1,0 +1,307 @@
+"""Estimators of a sparse precision matrix, from any pilot."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+
+from sigmahat import _tuning
+from sigmahat._base import CovarianceEstimator
+from sigmahat._checks import check_choice, check_number
+from sigmahat._labels import Labels
+from sigmahat._types import FloatArray, Seed
+from sigmahat.matrix import Dense, Estimate, Inverse, Scatter, Sparse
+from sigmahat.matrix.cholesky import Cholesky, to_correlation
+from sigmahat.matrix.repair import repair_estimate
+from sigmahat.notes import Note
+from sigmahat.pilot import fit_pilot
+from sigmahat.precision.blocks import strips
+from sigmahat.precision.constrained import feasible_path
+from sigmahat.precision.glasso import Settings, warn_if_unconverged
+from sigmahat.precision.network import edge_table, partial_correlations
+
+_CRITERIA = {"cv": "cross-validation", "ebic": "EBIC", "stars": "StARS"}
+_GRID = 0.8 ** np.arange(42)  # down to 1e-4
+# Far below the differences between neighbouring points of the grid.
+_TUNING_TOL = 1e-4
+
+Found = tuple[csr_array, tuple[Note, ...], dict[str, Any]]
+
+
+class SparsePrecision(CovarianceEstimator):
+    """Base of the estimators whose precision matrix is sparse.
+
+    Attributes
+    ----------
+    alpha_ : float or ndarray
+        The penalty, as given or as chosen.
+    tuning_ : Tuning or None
+        The `candidates` that were tried and their `scores`.
+    sparse_precision_ : scipy.sparse.csr_array
+    partial_correlations_ : scipy.sparse.csr_array
+        One entry per edge in each triangle, and none on the diagonal.
+    """
+
+    alpha: Any
+    pilot: Any
+    standardize: bool
+    random_state: Seed
+    n_jobs: int | None
+
+    def edges(self) -> Any:
+        """Return a frame of `source`, `target` and `partial_correlation`, strongest first.
+
+        It is of the library that the data came in, or polars for an array.
+        """
+        self._check_fitted()
+        return edge_table(self.partial_correlations_, self._labels)
+
+    def _solve(self, S: Scatter, alpha: Any) -> Found:
+        """Return the precision, the notes and the details at one penalty."""
+        raise NotImplementedError
+
+    def _rough_path(self, S: Scatter, alphas: FloatArray) -> list[csr_array]:
+        raise NotImplementedError
+
+    def _largest_alpha(self, S: Scatter) -> float:
+        raise NotImplementedError
+
+    def _estimate(self, X: FloatArray) -> Estimate:
+        entries, pilot = self._pilot(X)
+        S, scales = pilot.standardized(self.standardize)
+        alpha, tuning, chosen = self.alpha, None, ()
+        if isinstance(alpha, str):
+            tuning = self._tune(X, entries, pilot, self._largest_alpha(S) * _GRID)
+            alpha, chosen = tuning.best, (*tuning.notes, _report(tuning))
+        precision, notes, details = self._solve(S, alpha)
+        precision = Sparse(precision).scaled(1 / scales).matrix
+        return pilot.with_scatter(
+            Inverse(Sparse(precision)),
+            *chosen,
+            *notes,
+            tuning=tuning,
+            sparse_precision=precision.copy(),
+            partial_correlations=partial_correlations(precision),
+            **details,
+        )
+
+    def _tune(
+        self, X: FloatArray, entries: Estimate, pilot: Estimate, alphas: FloatArray
+    ) -> _tuning.Tuning:
+        criteria = list(_CRITERIA) if _tuning.can_refit(self.pilot) else ["ebic"]
+        criterion = check_choice(
+            "With this pilot, a word for alpha", self.alpha, ["auto", *criteria]
+        )
+        if criterion == "auto":
+            criterion = criteria[0]
+        if criterion == "cv":
+            return _tuning.by_likelihood(self, alphas, X, entries.scatter, self.n_jobs)
+        if criterion == "stars":
+            return _tuning.by_stability(self, alphas, X, self.random_state, self.n_jobs)
+        return _tuning.by_ebic(self, alphas, pilot)
+
+    def _pilot(self, X: FloatArray) -> tuple[Estimate, Estimate]:
+        entries = fit_pilot(self.pilot, X, entries=True)
+        if entries.scatter.root() is not None:
+            return entries, entries  # singular at worst, which the penalty mends
+        entries = replace(entries, scatter=Dense(entries.scatter.to_dense()))
+        return entries, repair_estimate(entries)
+
+    def _path(self, pilot: Estimate, alphas: FloatArray) -> list[csr_array]:
+        S, scales = pilot.standardized(self.standardize)
+        return [
+            Sparse(P).scaled(1 / scales).matrix for P in self._rough_path(S, alphas)
+        ]
+
+
+class GraphicalLasso(SparsePrecision):
+    """A sparse precision matrix, by penalised Gaussian likelihood.
+
+    Applies `graphical_lasso` to the pilot's correlations. A zero in `precision_`
+    says that two columns are independent given the rest, and `edges` lists the
+    other pairs. ``pilot=Pairwise("pn")`` resists bad cells scattered over most
+    rows, after Tarr, Müller and Weber. Empty cells are left to the pilot, whose
+    matrix is repaired, with a note, if it is indefinite.
+
+    Parameters
+    ----------
+    alpha : float, array of shape (p, p), "auto", "cv", "ebic" or "stars"
+        The penalty, or how to choose it. "auto" is "cv", which gives the most
+        accurate matrix but admits many weak edges; "ebic" and "stars" give
+        sparser graphs. With a `Precomputed` pilot, "auto" is "ebic".
+    solver : {"cd", "quic"}, default="cd"
+    penalize_diagonal : bool, default=False
+    pilot : covariance estimator, default=None
+        None means `Empirical()`, which divides by n - 1.
+    standardize : bool, default=True
+        Penalise on the correlation scale, so that units do not matter.
+    tol, max_iter
+        As in `graphical_lasso`.
+    random_state : int, Generator or None, default=0
+        Draws the subsamples of "stars".
+    n_jobs : int, default=None
+        Threads for the folds. None uses every core where that pays.
+
+    Attributes
+    ----------
+    alpha_, tuning_, sparse_precision_, partial_correlations_
+        See `SparsePrecision`.
+    duality_gap_ : float
+    n_iter_ : int
+
+    References
+    ----------
+    Friedman, Hastie and Tibshirani (2008), Biostatistics 9(3), 432-441.
+    Tarr, Müller and Weber (2016), Computational Statistics & Data Analysis 93, 404-420.
+
+    Examples
+    --------
+    >>> walk = np.random.RandomState(0).standard_normal((500, 4)).cumsum(axis=1)
+    >>> GraphicalLasso(0.4).fit(walk).partial_correlations_.toarray().round(1)[0]
+    array([0. , 0.3, 0.1, 0. ])
+    """
+
+    def __init__(
+        self,
+        alpha: Any = "auto",
+        solver: str = "cd",
+        penalize_diagonal: bool = False,
+        *,
+        pilot: Any = None,
+        standardize: bool = True,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        random_state: Seed = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.solver = solver
+        self.penalize_diagonal = penalize_diagonal
+        self.pilot = pilot
+        self.standardize = standardize
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _solve(self, S: Scatter, alpha: Any) -> Found:
+        settings = Settings(
+            self.solver, self.penalize_diagonal, self.tol, self.max_iter
+        )
+        fit = settings.solve(S, alpha, Labels())
+        details = {
+            "alpha": fit.alpha,
+            "duality_gap": fit.duality_gap,
+            "n_iter": fit.n_iter,
+        }
+        return fit.sparse_precision, warn_if_unconverged(fit), details
+
+    def _rough_path(self, S: Scatter, alphas: FloatArray) -> list[csr_array]:
+        settings = Settings("cd", self.penalize_diagonal, _TUNING_TOL, max_iter=100)
+        return [fit.sparse_precision for fit in settings.path(S, alphas, Labels())]
+
+    def _largest_alpha(self, S: Scatter) -> float:
+        """Return the least penalty that leaves no edge."""
+        largest = max(
+            np.abs(np.tril(part, rows.start - 1)).max() for rows, part in strips(S)
+        )
+        return float(largest or S.diagonal().min())
+
+
+class CLIME(SparsePrecision):
+    """A sparse precision matrix, by one linear program per column.
+
+    Applies `clime` to the pilot's correlations. If the result is not positive
+    definite, its diagonal is raised, which keeps the graph, and `notes_` says so.
+    It needs the whole p x p pilot, and is slower than `GraphicalLasso`.
+
+    Parameters
+    ----------
+    alpha : float in [0, 1), "auto", "cv", "ebic" or "stars"
+        How far an entry of ``S @ precision`` may be from the identity's, or how to
+        choose that, as in `GraphicalLasso`. With n <= p, small values are infeasible.
+    pilot, standardize, random_state, n_jobs
+        As in `GraphicalLasso`; the threads also serve the columns.
+
+    Attributes
+    ----------
+    alpha_, tuning_, sparse_precision_, partial_correlations_
+        See `SparsePrecision`.
+
+    References
+    ----------
+    Cai, Liu and Luo (2011), JASA 106(494), 594-607.
+
+    Examples
+    --------
+    >>> walk = np.random.RandomState(0).standard_normal((500, 4)).cumsum(axis=1)
+    >>> sorted(CLIME(0.1).fit(walk).edges().select("source", "target").rows())
+    [(0, 1), (1, 2), (2, 3)]
+    """
+
+    def __init__(
+        self,
+        alpha: float | str = "auto",
+        *,
+        pilot: Any = None,
+        standardize: bool = True,
+        random_state: Seed = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.pilot = pilot
+        self.standardize = standardize
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _solve(self, S: Scatter, alpha: Any) -> Found:
+        alpha = check_number("alpha", alpha, 0, 1, ends="[)")
+        fits, error = feasible_path(S, np.array([alpha]), Labels(), self.n_jobs)
+        if error:
+            raise error
+        return *_with_raised_diagonal(fits[0].sparse_precision, S), {"alpha": alpha}
+
+    def _rough_path(self, S: Scatter, alphas: FloatArray) -> list[csr_array]:
+        fits, _ = feasible_path(S, alphas, Labels(), self.n_jobs)
+        return [_with_raised_diagonal(fit.sparse_precision, S)[0] for fit in fits]
+
+    def _largest_alpha(self, S: Scatter) -> float:
+        return 0.8
+
+
+def _with_raised_diagonal(
+    precision: csr_array, S: Scatter
+) -> tuple[csr_array, tuple[Note, ...]]:
+    """Make a precision positive definite, as `repair` would, but keeping its zeros."""
+    dense = precision.toarray()
+    if Cholesky.attempt(dense) is not None:
+        return precision, ()
+    before = dense.diagonal().copy()
+    after = np.where(before > 0, before, 1 / S.diagonal())
+    np.fill_diagonal(dense, after)
+    least = float(np.linalg.eigvalsh(to_correlation(dense)[0])[0])
+    factor = 1 + max(-2 * least, 1e-6 - least, 0)
+    note = Note(
+        "repair",
+        "CLIME's precision was not positive definite (least eigenvalue "
+        f"{least:.3g} with a unit diagonal). Multiplied the diagonal by {factor:.3g}"
+        + (
+            ", after setting it to 1 / variance for {columns}"
+            if before.min() <= 0
+            else ""
+        )
+        + ". The edges are unchanged.",
+        columns=np.flatnonzero(before <= 0),
+        least_eigenvalue=least,
+        factor=factor,
+    )
+    return csr_array(precision + diags_array(factor * after - before)), (note,)
+
+
+def _report(tuning: _tuning.Tuning) -> Note:
+    return Note(
+        "tuning",
+        f"Chose alpha = {tuning.best:.3g} by {_CRITERIA[tuning.criterion]}.",
+        alpha=tuning.best,
+    )
