@@ -1,0 +1,71 @@
+"""Tables of returns, and the things that must line up with them."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from sigmahat._labels import Labels, read_matrix
+from sigmahat._types import FloatArray, IntArray, TableLike
+from sigmahat.exceptions import DataWarning, InputError, LabelError
+from sigmahat.notes import Note, counted, listed
+
+
+def read_returns(returns: TableLike) -> tuple[FloatArray, Labels, tuple[Note, ...]]:
+    """Read a table as `read_matrix` does, and warn if it seems to hold prices."""
+    X, labels = read_matrix(returns)
+    if not _looks_like_prices(X):
+        return X, labels, ()
+    note = Note(
+        "prices",
+        "These look like prices, not returns: all are positive, and each is close to "
+        "the one before. Pass prices[1:] / prices[:-1] - 1, or --prices to a command.",
+    )
+    warnings.warn(note, DataWarning, stacklevel=3)
+    return X, labels, (note,)
+
+
+def per_asset(name: str, given: Any, labels: Labels, n_assets: int) -> Any:
+    """Return an array of one value per column, matched by name if both have names.
+
+    Names come from a mapping, a pandas Series or a frame of one row.
+    """
+    native = nw.from_native(given, pass_through=True, eager_only=True)
+    if isinstance(native, nw.DataFrame) and len(native) == 1:
+        given = dict(zip(native.columns, native.row(0), strict=True))
+    elif hasattr(given, "items") and labels.columns is not None:
+        given = dict(given.items())
+    if isinstance(given, Mapping):
+        assets = labels.column_names(range(n_assets))
+        given = np.array(list(given.values()))[positions(name, list(given), assets)]
+    values = np.asarray(given)
+    if values.shape != (n_assets,):
+        raise InputError(
+            f"{name} has shape {values.shape}, but there are "
+            f"{counted(n_assets, 'asset')}. Give one value for each."
+        )
+    return values
+
+
+def positions(name: str, given: Any, wanted: Any) -> IntArray:
+    """Return where each `wanted` label is among those `given`."""
+    found = {label: position for position, label in enumerate(given)}
+    if len(found) < len(given):
+        raise LabelError(f"The labels of {name} repeat. Make them distinct.")
+    missing = [repr(label) for label in wanted if label not in found]
+    if missing:
+        raise LabelError(
+            f"There is nothing in {name} for {listed(missing, len(missing))}. "
+            "Supply it, or pass an array to match by position."
+        )
+    return np.array([found[label] for label in wanted], np.intp)
+
+
+def _looks_like_prices(X: FloatArray) -> bool:
+    if len(X) < 20 or not np.fmin.reduce(X, axis=None) > 0:
+        return False
+    # Independent values differ from their neighbours as much as from distant ones.
+    near, far = (np.abs(X[lag:] - X[:-lag]) for lag in (1, 10))
+    return bool(np.mean(np.nansum(near, axis=0) < np.nansum(far, axis=0) / 1.7) > 0.5)

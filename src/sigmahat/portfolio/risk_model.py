@@ -1,0 +1,270 @@
+"""The covariance behind a portfolio, and the forecast of optimised weights' risk."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from sigmahat._base import estimate_with
+from sigmahat._checks import check_integer, check_observed, check_rows, has_gaps
+from sigmahat._labels import Labels, read_array
+from sigmahat._parallel import parallel_map
+from sigmahat._returns import per_asset, positions, read_returns
+from sigmahat._tuning import can_refit, contiguous_folds
+from sigmahat._types import FloatArray, IntArray, TableLike
+from sigmahat.exceptions import (
+    IndefiniteError,
+    InputError,
+    ParameterError,
+    SigmahatError,
+    TooFewRowsError,
+)
+from sigmahat.matrix import Dense, Estimate, Scatter, repair
+from sigmahat.matrix.estimate import count_observed
+from sigmahat.matrix.moments import centre
+from sigmahat.matrix.observed import observed_distances
+from sigmahat.notes import Note
+from sigmahat.pilot.precomputed import Precomputed, read_symmetric
+from sigmahat.portfolio.weights import least_risk, least_risk_at
+
+_NO_FORECAST = (
+    "A given covariance cannot be refitted, so there is no forecast of risk, and "
+    "in_sample_risk is too low if the matrix was estimated. For a forecast, pass "
+    "the returns and an estimator."
+)
+_ENOUGH_RETURNS = 10
+_RECENT_PERIODS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    """The fit without one fold, on the `assets` that still have enough returns."""
+
+    assets: IntArray
+    scatter: Scatter
+    held_out: FloatArray
+
+
+@dataclass(frozen=True, eq=False)
+class RiskModel:
+    """A covariance of named assets, with what it takes to fit it again."""
+
+    scatter: Scatter
+    labels: Labels
+    notes: tuple[Note, ...]
+    means: FloatArray | None
+    refitter: "Refitter | None"
+
+    @classmethod
+    def of(
+        cls, returns: TableLike, estimator: Any, n_folds: int, n_jobs: int | None
+    ) -> Self:
+        """Fit `estimator` to `returns`, or take it as the covariance if it is one."""
+        check_integer("n_folds", n_folds, minimum=2)
+        if is_given(estimator):
+            return cls._given(returns, estimator)
+        if returns is None:
+            raise InputError("Pass returns, or a matrix as covariance_estimator.")
+        X, labels, notes = read_returns(returns)
+        if estimator is None:
+            from sigmahat.auto.estimator import Auto
+
+            estimator = Auto(n_jobs=n_jobs)
+        with labels.naming_errors():
+            check_observed(X)
+            estimate = estimate_with(estimator, X)
+        notes += estimate.notes + _delisted(X)
+        refitter = Refitter(estimator, X.copy(), estimate, n_folds, n_jobs)
+        if not learns_from_rows(estimator):
+            notes += (Note("no_forecast", _NO_FORECAST),)
+            return cls(estimate.scatter, labels, notes, estimate.location, None)
+        return cls(estimate.scatter, labels, notes, estimate.location, refitter)
+
+    @classmethod
+    def _given(cls, returns: TableLike, covariance: Any) -> Self:
+        scatter, labels, notes = _read_covariance(covariance)
+        notes += (Note("no_forecast", _NO_FORECAST),)
+        if returns is None:
+            return cls(scatter, labels, notes, None, None)
+        X, assets, doubts = read_returns(returns)
+        if labels.columns is not None and assets.columns is not None:
+            order = positions("the covariance", labels.columns, assets.columns)
+            scatter = scatter.marginal(order)
+        elif scatter.size != X.shape[1]:
+            raise InputError(
+                f"The covariance is of {scatter.size} assets, but the returns have "
+                f"{X.shape[1]} columns. Pass the returns that it describes."
+            )
+        labels = labels if assets.columns is None else assets
+        with labels.naming_errors():
+            check_observed(X)
+        return cls(scatter, labels, doubts + notes, centre(X)[1], None)
+
+    def expecting(self, expected_returns: Any) -> tuple[Self, FloatArray]:
+        """Return the model with these means, if any are given, and its means."""
+        if expected_returns is None:
+            if self.means is None:
+                raise InputError("Pass returns, or expected_returns.")
+            return self, self.means
+        size, name = self.scatter.size, "expected_returns"
+        means = read_array(per_asset(name, expected_returns, self.labels, size))[0]
+        if has_gaps(means):
+            with self.labels.naming_errors():
+                raise InputError(
+                    "No expected return is given for {columns}.",
+                    columns=np.flatnonzero(np.isnan(means)),
+                )
+        return replace(self, means=means.copy()), means
+
+    def forecast(self, target: float | None, long_only: bool) -> float:
+        """Return the standard deviation, on held-out rows, of the optimal portfolio."""
+        if self.refitter is None:
+            raise ParameterError(_NO_FORECAST)
+        squares = rows = 0.0
+        with self.labels.naming_errors():
+            refits = self.refitter.refits
+            for refit in refits:
+                weights = self._reoptimise(refit, target, long_only)
+                returns, shares = _replicated_returns(refit, weights)
+                squares, rows = squares + returns @ returns, rows + shares.sum()
+        if rows < 2:
+            raise TooFewRowsError(
+                "The held-out rows observe too little of the portfolio to forecast "
+                "its risk. Supply more rows."
+            )
+        return float(np.sqrt(squares / (rows - 1)))
+
+    def _reoptimise(
+        self, refit: Refit, target: float | None, long_only: bool
+    ) -> FloatArray:
+        if target is None or self.means is None:
+            return least_risk(refit.scatter, long_only)
+        means = self.means[refit.assets]
+        if long_only or means.min() == means.max():
+            target = float(np.clip(target, means.min(), means.max()))
+        return least_risk_at(refit.scatter, means, target, long_only)
+
+
+@dataclass(frozen=True, eq=False)
+class Refitter:
+    """The fits without each fold, made when first needed."""
+
+    estimator: Any
+    returns: FloatArray
+    estimate: Estimate
+    n_folds: int
+    n_jobs: int | None
+
+    @cached_property
+    def refits(self) -> list[Refit]:
+        estimator, X = self.estimator, self.returns
+        if hasattr(estimator, "_for_refits"):
+            # A recording error among the held-out returns is no risk of the portfolio.
+            estimator, X = estimator._for_refits(X, self.estimate)
+        check_rows(X, 2 * self.n_folds, f"A forecast from {self.n_folds} folds")
+        return parallel_map(
+            _refit,
+            contiguous_folds(len(X), self.n_folds),
+            estimator,
+            X,
+            centre(X)[1],
+            n_jobs=self.n_jobs,
+            seconds=self.n_folds * fit_seconds(*X.shape),
+        )
+
+
+def is_given(estimator: Any) -> bool:
+    """Tell whether a `covariance_estimator` is in fact the covariance."""
+    if estimator is None or isinstance(estimator, str):
+        return False
+    return isinstance(estimator, Precomputed) or not hasattr(estimator, "fit")
+
+
+def learns_from_rows(estimator: Any) -> bool:
+    """Tell whether neither the estimator nor any of its pilots is a fixed matrix."""
+    pilot = getattr(estimator, "pilot", None)
+    own = can_refit(estimator) and not is_given(estimator)
+    return own and (pilot is None or learns_from_rows(pilot))
+
+
+def fit_seconds(n: int, p: int) -> float:
+    """Guess roughly how long an estimator takes."""
+    return 1e-9 * n * p * min(n, p)
+
+
+def _read_covariance(given: Any) -> tuple[Scatter, Labels, tuple[Note, ...]]:
+    """Return a matrix, repaired if indefinite. A singular one promises no risk."""
+    if isinstance(given, Scatter):
+        return given, Labels(), ()
+    matrix, labels = read_symmetric(
+        given.matrix if isinstance(given, Precomputed) else given
+    )
+    scatter, labels = Dense(matrix), replace(labels, rows=None)
+    try:
+        with labels.naming_errors():
+            scatter.logdet()
+    except IndefiniteError:
+        matrix, notes = repair(matrix)
+        return Dense(matrix), labels, notes
+    return scatter, labels, ()
+
+
+def _delisted(X: FloatArray) -> tuple[Note, ...]:
+    gone = np.flatnonzero(np.isnan(X[-_RECENT_PERIODS:]).all(axis=0))
+    if not len(gone):
+        return ()
+    text = (
+        f"There is no return for {{columns}} in the last {_RECENT_PERIODS} rows. "
+        "Leave out what is delisted, or the portfolio may hold it."
+    )
+    return (Note("delisted", text, columns=gone),)
+
+
+def _refit(
+    estimator: Any, X: FloatArray, means: FloatArray, split: tuple[IntArray, IntArray]
+) -> Refit:
+    training = X[split[0]]
+    enough = np.minimum(_ENOUGH_RETURNS, count_observed(X) // 2)
+    varying = np.fmax.reduce(training) > np.fmin.reduce(training)
+    assets = np.flatnonzero(varying & (count_observed(training) >= enough))
+    try:
+        if not len(assets):
+            raise TooFewRowsError("No asset has enough returns. Supply more rows.")
+        scatter = estimate_with(estimator, training.take(assets, axis=1)).scatter
+        scatter.solve(np.ones(len(assets)))  # factorises here, on this thread
+    except SigmahatError as error:
+        cause = error.note.within(split[0], assets)
+        raise type(error)(
+            f"The forecast of risk refits on {len(training)} of the {len(X)} rows, "
+            f"which failed. {cause.template}",
+            rows=cause.rows,
+            columns=cause.columns,
+        ) from None
+    return Refit(assets, scatter, (X[split[1]] - means).take(assets, axis=1))
+
+
+def _replicated_returns(
+    refit: Refit, weights: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Return the held-out returns, and the share of the variance that each shows.
+
+    Where a holding has no return, the row is scored by the portfolio of observed
+    holdings that tracks the whole most closely, and counts for that much less.
+    """
+    held = np.flatnonzero(weights)
+    X, weights = refit.held_out[:, held], weights[held]
+    returns, shares = X @ weights, np.ones(len(X))
+    ragged = np.isnan(returns)
+    if ragged.any():
+        scatter = refit.scatter.marginal(held)
+        covariances = scatter @ weights
+        risk = np.sqrt(covariances @ weights)
+        # On the observed cells the tracker's return is x' inv(S) c, which is a
+        # difference of two squared distances.
+        x = X[ragged]
+        c = np.where(np.isnan(x), np.nan, covariances / risk)
+        distances = observed_distances(scatter, np.vstack([x + c, x - c, c]))
+        plus, minus, shares[ragged] = distances.reshape(3, -1)
+        returns[ragged] = risk * (plus - minus) / 4
+    return returns, shares

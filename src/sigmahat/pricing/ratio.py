@@ -1,0 +1,261 @@
+"""The ratio of mean to standard deviation that many assets have in common."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from sigmahat._checks import check_choice, check_integer
+from sigmahat._labels import Labels
+from sigmahat._returns import per_asset, read_returns
+from sigmahat._types import FloatArray, IntArray, TableLike
+from sigmahat.exceptions import InputError, SingularError
+from sigmahat.matrix.cholesky import Cholesky
+from sigmahat.matrix.moments import centre
+from sigmahat.notes import Note, counted
+from sigmahat.regression import Coefficients
+
+_TWO_SIGMAS_IN_MADS = 2 * 1.4826
+_MOST_STEPS = 10_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RatioResult:
+    """What `mean_sd_ratio` found. Print it for a table.
+
+    Attributes
+    ----------
+    estimate, standard_error : float
+        The ratio per period, over all assets.
+    interval : tuple of float
+        Its 95% confidence interval.
+    dof : int
+        The degrees of freedom of its t law.
+    groups : Coefficients or None
+        The ratio within each group.
+    pvalue : float or None
+        The test that all groups have the same ratio, if there are two or more.
+    notes : list of Note
+    """
+
+    estimate: float
+    standard_error: float
+    interval: tuple[float, float]
+    dof: int
+    groups: Coefficients | None
+    pvalue: float | None
+    notes: list[Note]
+
+    def __repr__(self) -> str:
+        lines = [
+            f"Mean over standard deviation: {self.estimate:.4g} per period (standard "
+            f"error {self.standard_error:.3g}; 95% from {self.interval[0]:.4g} to "
+            f"{self.interval[1]:.4g})",
+            self.groups and str(self.groups),
+            self.pvalue is not None and f"The groups agree: p = {self.pvalue:.3g}",
+        ]
+        return "\n".join(filter(None, [*lines, *self.notes]))
+
+
+def mean_sd_ratio(
+    returns: TableLike,
+    method: str = "robust",
+    groups: Any = None,
+    *,
+    min_periods: int = 12,
+) -> RatioResult:
+    """Estimate b in ``mean[i] = b * sd[i] + error[i]`` across assets, in O(n p).
+
+    Assets are weighted by their number of returns, which keeps short, failed
+    histories from biasing the result. The standard error is clustered by period and
+    by asset: with a market factor it falls with the periods, not with the assets.
+
+    Parameters
+    ----------
+    returns : table of shape (n, p)
+        Excess returns, serially uncorrelated. NaN means not listed.
+    method : {"robust", "least_squares", "ratio_of_sums"}, default="robust"
+        Huber's centre of the assets' own ratios, a regression through the origin,
+        or the sum of means over the sum of standard deviations. Only the first
+        ignores each column's units and resists a wild return.
+    groups : sequence, mapping or Series, optional
+        Each asset's group, such as its size segment; matched by name if named.
+    min_periods : int, default=12
+        Assets with fewer returns, or with constant ones, are left out with a note.
+
+    Returns
+    -------
+    RatioResult
+
+    References
+    ----------
+    After Holgersson, Karlsson and Mansoor (2012), Estimating mean-standard
+    deviation ratios of financial data.
+
+    Examples
+    --------
+    >>> X = 0.2 + np.random.default_rng(0).standard_normal((240, 50))
+    >>> low, high = mean_sd_ratio(X).interval
+    >>> low < 0.2 < high
+    True
+    """
+    X, labels, notes = read_returns(returns)
+    check_choice("method", method, _METHODS)
+    least = check_integer("min_periods", min_periods, minimum=4)
+    usable = (~np.isnan(X)).sum(axis=0) >= least
+    usable &= np.fmax.reduce(X) > np.fmin.reduce(X)
+    if not usable.all():
+        text = f"Left out {{columns}}: an asset needs {least} returns, not all equal."
+        notes += (Note("thin_columns", text, columns=np.flatnonzero(~usable)),)
+
+    whole = _fit(X[:, usable], method, "The table", least)
+    table = _tabulate(["all"], [whole])
+    by_group, pvalue = None, None
+    if groups is not None:
+        members = _members(groups, labels, X.shape[1])
+        fits = [
+            _fit(X[:, columns[usable[columns]]], method, f"Group {name!r}", least)
+            for name, columns in members.items()
+        ]
+        by_group = _tabulate(list(members), fits)
+        pvalue = _agreement(fits) if len(fits) > 1 else None
+    low, high = table.intervals()[0].tolist()
+    return RatioResult(
+        whole.ratio,
+        float(table.standard_errors[0]),
+        (low, high),
+        whole.dof,
+        by_group,
+        pvalue,
+        labels.on(notes),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Equation:
+    """An estimator as the root of a sum of one term per asset."""
+
+    root: float
+    terms: FloatArray
+    slope: float  # of the sum in the ratio, negated
+    by_mean: FloatArray  # the derivatives of each term
+    by_sd: FloatArray
+
+
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    ratio: float
+    by_period: FloatArray  # each period's influence on the ratio
+    between_assets: float  # the variance that assets' true differences add
+    n_periods: int
+    n_assets: int
+
+    @property
+    def dof(self) -> int:
+        return min(self.n_periods, self.n_assets) - 1
+
+
+def _least_squares(n: IntArray, means: FloatArray, sds: FloatArray) -> _Equation:
+    slope, means = n @ sds**2, means / _sd_bias(n)
+    root = n @ (means * sds) / slope
+    terms, by_mean = n * sds * (means - root * sds), n * sds / _sd_bias(n)
+    return _Equation(root, terms, slope, by_mean, n * (means - 2 * root * sds))
+
+
+def _ratio_of_sums(n: IntArray, means: FloatArray, sds: FloatArray) -> _Equation:
+    weights = n / _sd_bias(n)
+    slope = weights @ sds
+    root = n @ means / slope
+    terms = n * means - root * weights * sds
+    return _Equation(root, terms, slope, n.astype(np.float64), -root * weights)
+
+
+def _robust(n: IntArray, means: FloatArray, sds: FloatArray) -> _Equation:
+    per_mean = _sd_bias(n - 1) * np.sqrt((n - 2) / (n - 1)) / sds
+    ratios = means * per_mean
+    root = float(np.median(ratios))
+    limit = _TWO_SIGMAS_IN_MADS * np.median(np.abs(ratios - root))
+    for _ in range(_MOST_STEPS):
+        terms = n * np.clip(ratios - root, -limit, limit)
+        step = terms.sum() / n.sum()
+        if abs(step) <= 1e-12 * limit or root + step == root:
+            break
+        root += step
+    inside = n * (np.abs(ratios - root) <= limit)
+    by_sd = -inside * ratios / sds
+    return _Equation(root, terms, inside.sum(), inside * per_mean, by_sd)
+
+
+_METHODS = {
+    "robust": _robust,
+    "least_squares": _least_squares,
+    "ratio_of_sums": _ratio_of_sums,
+}
+
+
+def _sd_bias(n: IntArray) -> FloatArray:
+    """Return the mean standard deviation of n standard Gaussian values."""
+    return np.sqrt(2 / (n - 1)) * special.poch((n - 1) / 2, 0.5)
+
+
+def _fit(X: FloatArray, method: str, who: str, least: int) -> _Fit:
+    p = X.shape[1]
+    if p < 2:
+        raise InputError(
+            f"{who} has {counted(p, 'asset')} with {least} returns that vary, and a "
+            "common ratio needs 2. Supply more, merge groups, or lower min_periods."
+        )
+    centred, means = centre(X)
+    observed = ~np.isnan(centred)
+    centred[~observed] = 0
+    n, squares = observed.sum(axis=0), centred**2
+    sds = np.sqrt(squares.sum(axis=0) / (n - 1))
+    equation = _METHODS[method](n, means, sds)
+
+    weights = 1 / (equation.slope * np.sqrt(n * (n - 1)))
+    squares -= observed * (sds**2 * (n - 1) / n)
+    influence = centred * (weights * equation.by_mean)
+    influence += squares * (weights * equation.by_sd / (2 * sds))
+    by_asset = p / (p - 1) * ((equation.terms / equation.slope) ** 2).sum()
+    between = max(0.0, float(by_asset - np.vdot(influence, influence)))
+    n_periods = int(observed.any(axis=1).sum())
+    return _Fit(float(equation.root), influence.sum(axis=1), between, n_periods, p)
+
+
+def _covariance(fits: list[_Fit]) -> FloatArray:
+    influence = np.array([fit.by_period for fit in fits])
+    return influence @ influence.T + np.diag([fit.between_assets for fit in fits])
+
+
+def _tabulate(names: list[Any], fits: list[_Fit]) -> Coefficients:
+    ratios, dof = np.array([(fit.ratio, fit.dof) for fit in fits]).T
+    return Coefficients(names, ratios, np.sqrt(_covariance(fits).diagonal()), dof)
+
+
+def _agreement(fits: list[_Fit]) -> float:
+    """Return the p-value of Hotelling's test on the differences between groups."""
+    contrasts = np.diff(np.eye(len(fits)), axis=0)
+    differences = contrasts @ [fit.ratio for fit in fits]
+    factor = Cholesky.attempt(contrasts @ _covariance(fits) @ contrasts.T)
+    q = len(differences)
+    n_periods = max(fit.n_periods for fit in fits)
+    dof = min(n_periods - 1, sum(fit.n_assets - 1 for fit in fits))
+    if factor is None or dof < q:
+        raise SingularError(
+            f"The {len(fits)} groups cannot be compared: they copy each other, or "
+            "outnumber the periods. Merge some of them."
+        )
+    statistic = differences @ factor.solve(differences) * (dof - q + 1) / (dof * q)
+    return float(special.fdtrc(q, dof - q + 1, statistic))
+
+
+def _members(groups: Any, labels: Labels, n_assets: int) -> dict[Any, IntArray]:
+    """Return each group's columns, in the order in which the groups appear."""
+    members: dict[Any, list[int]] = {}
+    for j, name in enumerate(per_asset("groups", groups, labels, n_assets).tolist()):
+        if name is None or name != name:
+            with labels.naming_errors():
+                raise InputError("No group is given for {columns}.", columns=[j])
+        members.setdefault(name, []).append(j)
+    return {name: np.array(columns) for name, columns in members.items()}

@@ -1,0 +1,5 @@
+"""Regression with correlated errors."""
+
+from sigmahat.regression.coefficients import Coefficients
+
+__all__ = ["Coefficients"]
