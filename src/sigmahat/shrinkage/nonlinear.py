@@ -8,13 +8,20 @@ import numpy as np
 from sigmahat._base import CovarianceEstimator
 from sigmahat._checks import check_choice
 from sigmahat._types import FloatArray
-from sigmahat.exceptions import DataWarning, SingularError, TooFewRowsError
+from sigmahat.exceptions import (
+    DataWarning,
+    ParameterError,
+    SingularError,
+    TooFewRowsError,
+)
 from sigmahat.matrix import Estimate
 from sigmahat.notes import Note
 from sigmahat.pilot import fit_pilot
+from sigmahat.shrinkage.leave_one_out import held_out_eigenvalues
 from sigmahat.shrinkage.ridge_risk import calibrated_ridge
 from sigmahat.shrinkage.spectrum import above_rounding, with_eigenvalues
 
+_METHODS = ["auto", "qis", "lis", "gis", "loo"]
 # When p is this near n - 1, the least eigenvalue is too near 0 to be inverted.
 _SQUARE_MARGIN = 10
 
@@ -35,12 +42,14 @@ class NonlinearShrinkage(CovarianceEstimator):
     standardize : bool, default=True
         Shrink the correlation matrix, so that units do not change the answer.
         The authors' code does not.
-    method : {"auto", "qis", "lis", "gis"}, default="auto"
+    method : {"auto", "qis", "lis", "gis", "loo"}, default="auto"
         Quadratic-, linear- or geometric-inverse shrinkage, for the Frobenius,
         Stein and symmetrised Kullback-Leibler losses; the last two need p < n.
         All three break down when p is within 10 of n - 1 or columns are
         collinear. ``"auto"`` is ``"qis"``, but there takes the calibrated
-        `RidgePrecision`, with a note.
+        `RidgePrecision`, with a note. ``"loo"`` measures each row's variance along
+        the eigenvectors of the others. It holds for any shape and under heavy
+        tails, but needs the sample covariance of complete rows.
 
     Attributes
     ----------
@@ -71,16 +80,26 @@ class NonlinearShrinkage(CovarianceEstimator):
         self.method = method
 
     def _estimate(self, X: FloatArray) -> Estimate:
-        method = check_choice("method", self.method, ["auto", "qis", "lis", "gis"])
+        method = check_choice("method", self.method, _METHODS)
         pilot = fit_pilot(self.pilot, X)
         scatter, scales = pilot.standardized(self.standardize)
         size, dof = scatter.size, max(1, round(pilot.n_samples) - 1)
         sample, vectors = scatter.spectrum()
         sample = above_rounding(sample, size, dof)
-        method, notes = _usable_method(method, len(sample), size, dof)
-        shrunk = shrink_eigenvalues(sample, size, dof, method)
-        rank = len(sample)
-        result = with_eigenvalues(vectors[:, :rank], shrunk[:rank], shrunk[-1])
+        rank, root = len(sample), scatter.root()
+        vectors = vectors[:, :rank]
+        notes: tuple[Note, ...] = ()
+        if method != "loo":
+            method, notes = _usable_method(method, rank, size, dof)
+            shrunk = _shrink_eigenvalues(sample, size, dof, method)
+        elif root is not None:
+            shrunk = held_out_eigenvalues(root, sample, vectors)
+        else:
+            raise ParameterError(
+                "method='loo' needs the sample covariance of complete rows. With "
+                "empty cells or another pilot, use method='auto', or Auto."
+            )
+        result = with_eigenvalues(vectors, shrunk)
         return pilot.with_scatter(
             result.scaled(scales),
             *notes,
@@ -90,7 +109,7 @@ class NonlinearShrinkage(CovarianceEstimator):
         )
 
 
-def shrink_eigenvalues(
+def _shrink_eigenvalues(
     sample: FloatArray, size: int, dof: int, method: str
 ) -> FloatArray:
     """Return all `size` shrunk eigenvalues, given the positive ones, descending."""

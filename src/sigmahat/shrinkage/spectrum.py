@@ -24,9 +24,10 @@ def above_rounding(eigenvalues: FloatArray, size: int, dof: int) -> FloatArray:
     return eigenvalues[eigenvalues > rounding]
 
 
-def with_eigenvalues(vectors: FloatArray, values: FloatArray, rest: float) -> Scatter:
-    """Return the matrix with these eigenpairs, and `rest` in every other direction."""
+def with_eigenvalues(vectors: FloatArray, values: FloatArray) -> Scatter:
+    """Return the matrix with these p eigenvalues; those without a vector are equal."""
     size, rank = vectors.shape
+    values, rest = values[:rank], values[-1]
     if rank == size:
         half = vectors * np.sqrt(values)
         return Dense(half @ half.T)

@@ -1,0 +1,127 @@
+"""A complete table to fit in place of one with empty cells.
+
+Expected values alone would make a column with few values look quiet and
+predictable, and an optimiser would buy it. Both fills put that variance back.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sigmahat._checks import has_gaps
+from sigmahat._types import BoolArray, FloatArray
+from sigmahat.auto.parts import count_factors, decompose
+from sigmahat.factor.count import MOST_FACTORS
+from sigmahat.matrix import Dense, Gram
+from sigmahat.matrix.moments import centre
+from sigmahat.matrix.observed import condition
+from sigmahat.notes import Note, counted
+from sigmahat.pilot.overlap import least_overlap
+
+_FACTOR_STEPS, _MOST_EM_STEPS = 6, 100
+# An EM step inverts a p x p matrix, and an m x m one for a row that lacks m cells.
+_MOST_COLUMNS, _MOST_LACKED = 1000, 64
+# The EM algorithm stops at a step this much smaller than the sampling error.
+_TOLERANCE = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Filled:
+    """A complete table, and the covariance that its filled cells lack, if any."""
+
+    values: FloatArray
+    lacking: FloatArray | None = None
+    notes: tuple[Note, ...] = ()
+
+
+def fill(X: FloatArray) -> Filled:
+    """Complete a table whose columns all vary: by EM if it is tall, else by factors."""
+    if not has_gaps(X):
+        return Filled(X)
+    (n, p), empty = X.shape, np.isnan(X)
+    Z, means = centre(X)
+    scales = np.sqrt(np.nanmean(Z**2, axis=0))
+    Z /= scales
+    values, lacking, how = _by_factors(Z, empty), None, "common factors"
+    cheap = p <= _MOST_COLUMNS and np.mean(empty.sum(axis=1) ** 3.0) <= _MOST_LACKED**3
+    if n > p and cheap:
+        values, lacking = _by_em(Z, values)
+        lacking, how = lacking * np.outer(scales, scales), "the rest of the row"
+    count = int(empty.sum())
+    note = Note(
+        "filled",
+        f"For the fit only, predicted {counted(count, 'empty cell')} "
+        f"({100 * count / X.size:.2g}% of all) from {how}, and allowed for the "
+        "variance that predictions lack.",
+        count=count,
+    )
+    return Filled(values * scales + means, lacking, (note, *_thin_pairs(empty)))
+
+
+def _by_factors(Z: FloatArray, empty: BoolArray) -> FloatArray:
+    """Regress each column on principal components, and inflate its residuals."""
+    (n, p), observed = Z.shape, (~empty).astype(np.float64)
+    counts = observed.sum(axis=0)
+    known = table = np.where(empty, 0.0, Z)
+    count = count_factors(Gram(known / counts**0.5).spectrum(MOST_FACTORS + 1)[0], n, p)
+    variances = np.ones(p)
+    for _ in range(_FACTOR_STEPS):
+        centred = table - table.mean(axis=0)
+        values, vectors = Gram(centred).spectrum(max(1, count))
+        scores = np.column_stack([np.ones(n), centred @ vectors * np.sqrt(n / values)])
+        fitted = _regress(known, observed, scores, variances)
+        residuals = (known - fitted) * observed
+        table = fitted + residuals
+        # One imagined residual of the usual size steadies a column with few values.
+        squares, dof = Gram(residuals).diagonal(), (counts - scores.shape[1]).clip(0)
+        variances = (squares + squares.sum() / max(1, dof.sum())) / (dof + 1) + 1e-8
+    inflation = 1 + (n - counts) * variances / np.maximum(squares, 1e-12)
+    return fitted + residuals * np.sqrt(inflation)
+
+
+def _regress(
+    known: FloatArray, observed: FloatArray, scores: FloatArray, ridges: FloatArray
+) -> FloatArray:
+    """Return fitted values in every row, from each column's observed rows."""
+    k = scores.shape[1]
+    normal = np.stack([observed.T @ (scores * scores[:, [j]]) for j in range(k)], 1)
+    normal += ridges[:, None, None] * np.eye(k)
+    return scores @ np.linalg.solve(normal, (known.T @ scores)[..., None])[..., 0].T
+
+
+def _by_em(Z: FloatArray, start: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Run EM with a shrunk covariance; return conditional means and covariance."""
+    n, p = Z.shape
+    parts = decompose(start)
+    scatter = Dense(parts.spectral().to_dense())
+    # With few rows per column, long runs begin to fit the filled cells themselves.
+    for _ in range(min(_MOST_EM_STEPS, 2 * n // p)):
+        centred, _, spread = condition(scatter, Z - parts.location, with_spread=True)
+        table, lacking = centred + parts.location, (spread + spread.T) / (2 * (n - 1))
+        parts = decompose(table)
+        before, scatter = scatter, Dense(parts.spectral().to_dense() + lacking)
+        step = before.solve(scatter.matrix) - np.eye(p)
+        if np.vdot(step, step.T) < _TOLERANCE**2 * p**2 / n:
+            break
+    return table, lacking
+
+
+def _thin_pairs(empty: BoolArray) -> tuple[Note, ...]:
+    """Name the pairs of columns whose correlation the data barely speak of."""
+    n, p = empty.shape
+    least = least_overlap(n)
+    if p > _MOST_COLUMNS or n - 2 * empty.sum(axis=0).max() >= least:
+        return ()
+    observed = (~empty).astype(np.float64)
+    shared = observed.T @ observed
+    thin = np.triu(shared < least, 1)
+    if not thin.any():
+        return ()
+    fewest = int(shared[thin].min())
+    text = (
+        "Inferred the correlation of {pairs} through other columns: there are too "
+        f"few shared rows (as few as {fewest})."
+    )
+    return (
+        Note("thin_pairs", text, columns=np.argwhere(thin), fewest_shared_rows=fewest),
+    )

@@ -1,0 +1,122 @@
+"""The two estimates that `Auto` blends: a shrunk spectrum and a sparse factor model."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import diags_array
+
+from sigmahat._types import FloatArray
+from sigmahat.factor.count import MOST_FACTORS, bai_ng, marchenko_pastur
+from sigmahat.factor.latent import split_components
+from sigmahat.matrix import Dense, Gram, LowRankPlus, Scatter, Sparse
+from sigmahat.matrix.moments import centre
+from sigmahat.shrinkage.leave_one_out import held_out_eigenvalues
+from sigmahat.shrinkage.spectrum import with_eigenvalues
+from sigmahat.sparse.definite import first_definite
+from sigmahat.sparse.entries import TILE, Entries
+from sigmahat.sparse.rules import RULES
+
+_LEAST_RESIDUAL_SHARE = 0.01
+# A factor is distinct if its eigenvalue is this many times the next.
+_GAP = 2.0
+_LEAST_RESIDUAL_EIGENVALUE = 0.2
+_MOST_NEIGHBOURS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Decomposition:
+    """A complete table in units of what factors leave of each column.
+
+    There the noise is as near to spherical as it can be made, which both parts
+    need. `root` holds the rows, centred and divided by `scales` and √(n - 1).
+    """
+
+    location: FloatArray
+    scales: FloatArray
+    root: FloatArray
+    sample: FloatArray
+    vectors: FloatArray
+    shrunk: FloatArray
+    most_factors: int
+
+    def spectral(self) -> Scatter:
+        """Return the sample eigenvectors with their held-out variances."""
+        return with_eigenvalues(self.vectors, self.shrunk).scaled(self.scales)
+
+    def sparse_factor(self, n_jobs: int | None) -> tuple[LowRankPlus, float]:
+        """Return POET with shrunk factors, and its threshold on the correlations."""
+        gram, count = Gram(self.root), self.distinct_factors()
+        spectrum = self.sample, self.vectors
+        residuals = split_components(
+            gram, len(self.root), count, "correlation", spectrum=spectrum
+        ).residuals
+        threshold, correlation = first_definite(
+            residuals,
+            _thresholds(residuals),
+            RULES["soft"],
+            _LEAST_RESIDUAL_EIGENVALUE,
+            n_jobs,
+        )
+        # Sample factors absorb some of the noise, which belongs to the residual.
+        excess = self.shrunk[:count] - self.shrunk[count:].mean()
+        loadings = self.vectors[:, :count] * np.sqrt(excess.clip(0))
+        left = gram.diagonal() - (loadings**2).sum(axis=1)
+        residual = correlation.scaled(np.sqrt(np.maximum(left, residuals.scales**2)))
+        return LowRankPlus(loadings, residual).scaled(self.scales), threshold
+
+    def distinct_factors(self) -> int:
+        """Count to the last gap: a smooth spectrum is better left to the threshold."""
+        leading = self.sample[: self.most_factors + 1]
+        gaps = np.flatnonzero(leading[:-1] > _GAP * leading[1:])
+        return int(gaps[-1]) + 1 if len(gaps) else 0
+
+
+def decompose(X: FloatArray) -> Decomposition:
+    """Decompose a complete table whose columns all vary."""
+    n, p = X.shape
+    root, location = centre(X)
+    lengths = np.sqrt(Gram(root).diagonal())
+    root /= lengths
+    values, vectors = Gram(root).spectrum(MOST_FACTORS + 1)
+    count = count_factors(values, n, p)
+    squares = vectors[:, :count] ** 2
+    freedom = np.maximum(1 - squares.sum(axis=1), _LEAST_RESIDUAL_SHARE)
+    shares = np.maximum((1 - squares @ values[:count]) / freedom, _LEAST_RESIDUAL_SHARE)
+    root /= np.sqrt(shares)
+    sample, vectors = Gram(root).spectrum()
+    sample, vectors = sample[: n - 1], vectors[:, : n - 1]
+    shrunk = held_out_eigenvalues(root, sample, vectors)
+    scales = lengths * np.sqrt(shares / (n - 1))
+    return Decomposition(location, scales, root, sample, vectors, shrunk, count)
+
+
+def count_factors(values: FloatArray, n: int, p: int) -> int:
+    """Count a correlation matrix's factors. In small tables one test alone errs."""
+    return min(bai_ng(values, p, n, p), marchenko_pastur(values, p, n, p))
+
+
+def _thresholds(entries: Entries) -> Iterator[float]:
+    """Yield rising thresholds, from one at which a wide result is really sparse."""
+    least = 0.5 * entries.scaling.rate(entries.n_samples)
+    if entries.size > 2 * TILE:
+        sample = entries.marginal(slice(None, None, entries.size // TILE))
+        levels = np.sort(sample.surviving(least).levels)[::-1]
+        allowed = _MOST_NEIGHBOURS * sample.size**2 // (2 * entries.size)
+        least = levels[allowed] if allowed < len(levels) else least
+    return (float(least * 1.15**step) for step in itertools.count())
+
+
+def mix(spectral: Scatter, sparse: LowRankPlus, weight: float) -> Scatter:
+    """Return ``(1 - weight) * spectral + weight * sparse``, in parts if both are."""
+    if not isinstance(spectral, LowRankPlus):
+        return Dense((1 - weight) * spectral.to_dense() + weight * sparse.to_dense())
+    assert isinstance(sparse.residual, Sparse)
+    diagonal = diags_array((1 - weight) * spectral.residual.diagonal())
+    loadings = np.hstack(
+        [np.sqrt(1 - weight) * spectral.loadings, np.sqrt(weight) * sparse.loadings]
+    )
+    return LowRankPlus(
+        loadings, Sparse((weight * sparse.residual.matrix + diagonal).tocsr())
+    )
