@@ -1,0 +1,56 @@
+"""The ``sigmahat`` command. Nothing numerical is imported until a command runs."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from sigmahat import __version__
+from sigmahat.cli.fit import fit
+from sigmahat.cli.outliers import outliers
+from sigmahat.cli.terminal import complain
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+app = App(
+    name="sigmahat",
+    help=(
+        "Covariance you can trust on real data: wide, dirty and incomplete.\n\n"
+        "Try: sigmahat fit --example wine"
+    ),
+    version=__version__,
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+for place, command in enumerate([fit, outliers]):
+    app.command(command, sort_key=place)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit code: 0 done, 2 bad input or usage."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda text, *_, **__: complain("warning", text)
+            app(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        error.verbose = False
+        complain("error", f"{error} See --help.")
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:  # the reader has seen enough, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (ValueError, OSError) as error:
+        from sigmahat.exceptions import SigmahatError
+
+        if not isinstance(error, SigmahatError | OSError):
+            raise
+        complain("error", error)
+        return BAD_INPUT
+    return 0

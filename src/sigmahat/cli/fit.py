@@ -1,0 +1,82 @@
+"""``sigmahat fit``: a table in; a covariance, its inverse and outlier flags out."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import sigmahat as sh
+from sigmahat.cli.inputs import Input
+from sigmahat.cli.methods import ESTIMATOR, Method
+from sigmahat.cli.outputs import RESULTS, Output
+from sigmahat.cli.terminal import progress, section
+
+if TYPE_CHECKING:
+    from sigmahat.cli.flags import Flags
+    from sigmahat.tables import FileTable
+
+
+def fit(
+    source: Input = Input(),
+    *,
+    method: Method = Method(),
+    factors: Annotated[Path | None, ESTIMATOR] = None,
+    output: Output = Output(),
+    save: Annotated[Path | None, RESULTS] = None,
+) -> None:
+    """Estimate a covariance and its inverse, and flag the rows that do not fit.
+
+    Example: sigmahat fit prices.csv --prices --out results
+
+    Parameters
+    ----------
+    factors
+        A file of observed factors, for a factor model. Rows are matched by date.
+    save
+        Save the fitted estimator here, for sigmahat.load.
+    """
+    from sigmahat.cli.matrices import matrix_files
+
+    table = source.read()
+    lines, summary = source.lines_about(table), {"input": source.summary(table)}
+    observed = {}
+    if factors:
+        factor_table = source.beside(factors).read()
+        lines += source.beside(factors).lines_about(factor_table)
+        observed["factors"] = factor_table.aligned_with(table)
+    with progress("Estimating the covariance"):
+        model = _fit(method, table, observed)
+        files, remarks = matrix_files(model, table.labels.columns)
+    name, notes = " ".join(repr(model).split()), [*model.notes_, *remarks]
+    lines += section("Fitted", [name, *notes])
+    summary["estimator"] = {"name": name, "notes": notes}
+    if not isinstance(model, sh.Precomputed):
+        with progress("Looking for outliers"):
+            flags = _flag(table)
+            lines += flags.lines(most=5)
+            summary["outliers"] = flags.summary()
+        files = {**files, **flags.files(cells=False)}
+    output.deliver(
+        lines=lines,
+        summary=summary,
+        files=files,
+        inputs=[source.file, factors],
+        elsewhere={save: partial(sh.save, model)} if save else {},
+    )
+
+
+def _fit(method: Method, table: "FileTable", observed: dict[str, Any]) -> Any:
+    from sigmahat.exceptions import ParameterError
+
+    model = method.build("factor-model" if observed else "auto", matrix=table)
+    if isinstance(model, sh.FactorModel) != bool(observed):
+        raise ParameterError(
+            "--factors FILE goes with --method factor-model: give both, or --factors "
+            "alone. For latent factors, use --method poet."
+        )
+    return model.fit(table, **observed)
+
+
+def _flag(table: "FileTable") -> "Flags":
+    from sigmahat.cli.flags import Flags
+
+    return Flags.of_fitted_rows(sh.OutlierDetector().fit(table), table)

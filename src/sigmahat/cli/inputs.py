@@ -1,0 +1,161 @@
+"""The options that say which table to read, and how."""
+
+import io
+from dataclasses import KW_ONLY, asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Group, Parameter
+
+from sigmahat.cli.terminal import progress, section
+
+if TYPE_CHECKING:
+    from sigmahat.tables import FileTable
+
+_DATA = Parameter(group=Group("Data", sort_key=0))
+_FORMAT = Parameter(group=Group("File format (inferred unless given)", sort_key=9))
+_SEVERAL = Parameter(consume_multiple=True)
+# How a file is spelt, as opposed to what it holds.
+_SPELLING = ("na_values", "separator", "decimal", "date_format", "encoding")
+
+
+@Parameter(name="*")
+@dataclass(frozen=True)
+class Input:
+    """A table to read.
+
+    Parameters
+    ----------
+    file
+        CSV, TSV, Parquet, xlsx or npy, perhaps gzipped; - for standard input.
+    example
+        Bundled data, in place of FILE.
+    prices
+        The file holds prices: work on their simple returns.
+    columns
+        Use only these columns.
+    exclude
+        Leave these columns out.
+    index
+        The column of row labels, or "none".
+    na_values
+        More words or numbers that mean an empty cell.
+    transpose
+        Each line of the file is a variable.
+    long
+        The columns of dates, names and values, if the file has a line a value.
+    header
+        Whether the first line of the table holds names.
+    separator
+        One character, or "tab".
+    decimal
+        The decimal mark.
+    date_format
+        Such as %d/%m/%Y.
+    encoding
+        Such as cp1251.
+    sheet
+        The sheet of a workbook.
+    lines
+        The first and last line to read.
+    """
+
+    file: Annotated[Path | None, _DATA] = None
+    _: KW_ONLY
+    example: Annotated[Literal["wine", "market"] | None, _DATA] = None
+    prices: Annotated[bool, _DATA] = False
+    columns: Annotated[list[str] | None, _DATA, _SEVERAL] = None
+    exclude: Annotated[list[str] | None, _DATA, _SEVERAL] = None
+    index: Annotated[str | None, _FORMAT] = None
+    na_values: Annotated[list[str] | None, _FORMAT, _SEVERAL] = None
+    transpose: Annotated[bool, _FORMAT] = False
+    long: Annotated[tuple[str, str, str] | None, _FORMAT] = None
+    header: Annotated[bool | None, _FORMAT, Parameter(negative="--no-header")] = None
+    separator: Annotated[str | None, _FORMAT] = None
+    decimal: Annotated[Literal[".", ","] | None, _FORMAT] = None
+    date_format: Annotated[str | None, _FORMAT] = None
+    encoding: Annotated[str | None, _FORMAT] = None
+    sheet: Annotated[str | None, _FORMAT] = None
+    lines: Annotated[tuple[int, int] | None, _FORMAT] = None
+
+    @property
+    def name(self) -> str:
+        if self.file is None:
+            return f"the {self.example} example"
+        return "standard input" if str(self.file) == "-" else self.file.name
+
+    def read(self) -> "FileTable":
+        from sigmahat.exceptions import ParameterError
+
+        if (self.file is None) == (self.example is None):
+            raise ParameterError("Give one FILE, or else --example wine or market.")
+        options = {k: v for k, v in asdict(self).items() if v is not None}
+        options.pop("file", None)
+        if self.index == "none":
+            options["index"] = False
+        with progress(f"Reading {self.name}"):
+            from sigmahat.tables import read_table
+
+            if self.file is None:
+                return _read_example(options.pop("example"), options)
+            return read_table(self.file, **options)
+
+    def beside(self, file: Path) -> "Input":
+        """Return the input for a file of other variables, such as factors."""
+        return Input(file, **{name: getattr(self, name) for name in _SPELLING})
+
+    def summary(self, table: "FileTable") -> dict[str, Any]:
+        """Return what was read, for the JSON summary."""
+        import numpy as np
+
+        return {
+            "source": self.name,
+            "rows_in_file": len(table.file_rows),
+            "rows": len(table),
+            "columns": table.shape[1],
+            "empty_cells": int(np.isnan(table.values).sum()),
+            "notes": table.notes,
+        }
+
+    def lines_about(self, table: "FileTable") -> list[str]:
+        """Return what was read and what looks doubtful, for the screen."""
+        from sigmahat.notes import counted
+
+        (n, p), empty = table.shape, self.summary(table)["empty_cells"]
+        size = f"{counted(n, 'row')} and {counted(p, 'column')} from {self.name}"
+        gaps = f", with {counted(empty, 'empty cell')} ({empty / (n * p):.1%})"
+        doubts = [note for note in table.notes if note.kind == "warning"]
+        facts = [note for note in table.notes if note.kind != "warning"]
+        return [
+            *section("Read", [f"{size}{gaps if empty else ''}.", *facts], most=12),
+            *section("Warning", doubts),
+        ]
+
+
+def _read_example(name: str, options: dict[str, Any]) -> "FileTable":
+    """Read an example as a file would be, so that every option applies to it."""
+    from dataclasses import replace
+
+    import polars as pl
+
+    from sigmahat.notes import Note
+    from sigmahat.tables import read_table
+
+    if name == "wine":
+        from sklearn.datasets import load_wine
+
+        wine = load_wine()
+        frame = pl.from_numpy(wine.data, wine.feature_names, orient="row")
+        about = [Note("example", "Chemical analyses of wines from three cultivars.")]
+    else:
+        from sigmahat.simulate import market
+
+        returns = market()
+        frame = pl.from_numpy(returns.values, returns.labels.columns, orient="row")
+        frame.insert_column(0, pl.Series("date", returns.labels.rows))
+        about = list(returns.notes)
+    stream = io.BytesIO()
+    frame.write_parquet(stream)
+    stream.seek(0)
+    table = read_table(stream, **options)
+    return replace(table, notes=(*about, *table.notes))

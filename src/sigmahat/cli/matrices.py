@@ -1,0 +1,69 @@
+"""A fitted covariance as files: two matrices, or its parts where those are absurd."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from sigmahat.cli.outputs import Files
+from sigmahat.exceptions import SingularError
+from sigmahat.matrix import Diagonal, Gram, Inverse, LowRankPlus, Scatter, Sparse
+from sigmahat.tables.writing import write_matrix, write_sparse
+
+# Past this, each dense matrix is over 500 MB of text.
+MOST_DENSE_COLUMNS = 5000
+
+
+def matrix_files(model: Any, names: Any) -> tuple[Files, list[str]]:
+    """Return the files that hold a model's covariance, and what to say about them."""
+    if len(names) > MOST_DENSE_COLUMNS and (files := _parts(model.scatter_, names)):
+        return files, [
+            f"With {len(names):,} columns, the covariance is kept in parts: "
+            f"{', '.join(files)}."
+        ]
+    write = partial(write_matrix, rows=names, columns=names)
+    files = {"covariance.csv": lambda path: write(path, model.scatter_.to_dense())}
+    try:
+        with model._labels.naming_errors():
+            model.scatter_.logdet()
+    except SingularError as error:
+        return files, [f"There is no precision matrix. {error}"]
+    return files | {"precision.csv": lambda path: write(path, model.precision_)}, []
+
+
+def _parts(scatter: Scatter, names: Any) -> dict[str, Any]:
+    """Return ``loadings @ loadings.T`` plus a sparse residual, if that is its form."""
+    if isinstance(scatter, Inverse) and isinstance(scatter.precision, Sparse):
+        matrix = scatter.precision.matrix
+        return {
+            "precision_entries.csv": partial(write_sparse, matrix=matrix, labels=names)
+        }
+    added, subtracted = [np.empty((len(names), 0))], [np.empty((len(names), 0))]
+    while isinstance(scatter, LowRankPlus):
+        k = scatter.loadings.shape[1] - scatter.n_negative
+        added.append(scatter.loadings[:, :k])
+        subtracted.append(scatter.loadings[:, k:])
+        scatter = scatter.residual
+    if isinstance(scatter, Gram):
+        added.append(scatter.observations.T)
+        residual = scipy.sparse.csr_array(scatter.shape)
+    elif isinstance(scatter, Diagonal):
+        residual = scipy.sparse.diags_array(scatter.variances)
+    elif isinstance(scatter, Sparse):
+        residual = scatter.matrix
+    else:
+        return {}
+    files: dict[str, Any] = {}
+    for file, blocks in [
+        ("loadings.csv", added),
+        ("negative_loadings.csv", subtracted),
+    ]:
+        if (matrix := np.hstack(blocks)).size:
+            factors = [f"factor {k + 1}" for k in range(matrix.shape[1])]
+            files[file] = partial(
+                write_matrix, matrix=matrix, rows=names, columns=factors
+            )
+    return files | {
+        "residual.csv": partial(write_sparse, matrix=residual, labels=names)
+    }

@@ -1,0 +1,116 @@
+"""``sigmahat outliers``: which rows and cells do not fit, and why."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Group, Parameter
+
+import sigmahat as sh
+from sigmahat.cli.inputs import Input
+from sigmahat.cli.methods import Method
+from sigmahat.cli.outputs import RESULTS, Output
+from sigmahat.cli.terminal import progress, section
+
+_FLAGS = Parameter(group=Group("Flags", sort_key=0.5))
+
+
+def outliers(
+    source: Input = Input(),
+    *,
+    level: Annotated[float | None, _FLAGS] = None,
+    fdr: Annotated[float | None, _FLAGS] = None,
+    tails: Annotated[Literal["auto", "gaussian", "heavy"] | None, _FLAGS] = None,
+    reference: Annotated[Path | None, _FLAGS] = None,
+    model: Annotated[Path | None, _FLAGS] = None,
+    rank: Annotated[bool, _FLAGS] = False,
+    method: Method = Method(),
+    output: Output = Output(),
+    save: Annotated[Path | None, RESULTS] = None,
+) -> None:
+    """Flag the rows and cells that do not fit, and say why.
+
+    Example: sigmahat outliers today.csv --reference history.csv --out results
+
+    Parameters
+    ----------
+    level
+        The share of clean rows to flag: 0.025 unless given.
+    fdr
+        Flag at this false discovery rate instead.
+    tails
+        The law of clean rows: auto unless given.
+    reference
+        Fit to this file, and score FILE as new rows.
+    model
+        Score FILE as new rows, by a detector that --save wrote.
+    rank
+        Take p-values from each new row's rank among the reference rows.
+    save
+        Save the fitted detector here, for --model.
+    """
+    from sigmahat.cli.flags import Flags
+
+    _check_combination(reference, model, rank, refits=bool(tails) or method != Method())
+    options = {"level": level, "fdr": fdr, "tails": tails}
+    settings = {name: value for name, value in options.items() if value is not None}
+    if model:
+        detector = _load_detector(model, settings)
+        lines, summary = section("Loaded", [str(model)]), {}
+    else:
+        known = replace(source, file=reference, example=None) if reference else source
+        table = known.read()
+        lines = known.lines_about(table)
+        summary = {"reference" if reference else "input": known.summary(table)}
+        with progress("Looking for outliers"):
+            estimator = None if method == Method() else method.build()
+            detector = sh.OutlierDetector(estimator, **settings).fit(table)
+    if model or reference:
+        lines += section("Fitted", detector.notes_, most=4)
+        fitted = detector._labels.columns
+        table = replace(source, columns=fitted and list(map(str, fitted))).read()
+        lines += source.lines_about(table)
+        summary["input"] = source.summary(table)
+    with progress("Scoring rows"):
+        if model or reference:
+            flags = Flags.of_new_rows(detector, table, rank=rank)
+        else:
+            flags = Flags.of_fitted_rows(detector, table)
+        lines += flags.lines(most=10)
+        summary["outliers"] = flags.summary()
+    output.deliver(
+        lines=lines,
+        summary=summary,
+        files=flags.files(cells=True),
+        inputs=[source.file, reference, model],
+        elsewhere={save: partial(sh.save, detector)} if save else {},
+    )
+
+
+def _check_combination(
+    reference: Path | None, model: Path | None, rank: bool, *, refits: bool
+) -> None:
+    from sigmahat.exceptions import ParameterError
+
+    if model and (reference or refits):
+        raise ParameterError(
+            "A --model is already fitted, so --reference, --tails and --method do "
+            "not apply to it. Leave them out, or fit again without --model."
+        )
+    if rank and not (model or reference):
+        raise ParameterError(
+            "--rank ranks new rows among known ones. Add --reference or --model."
+        )
+
+
+def _load_detector(path: Path, settings: dict[str, Any]) -> Any:
+    from sigmahat.exceptions import ParameterError
+
+    detector = sh.load(path)
+    if not isinstance(detector, sh.OutlierDetector):
+        raise ParameterError(
+            f"{path} holds {type(detector).__name__}, not an outlier detector. "
+            "Save one with: sigmahat outliers FILE --save MODEL"
+        )
+    return detector.set_params(**({"fdr": None} | settings if settings else {}))

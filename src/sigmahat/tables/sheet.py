@@ -1,0 +1,51 @@
+"""A file's cells, once the table has been found and before they are numbers."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import polars as pl
+
+from sigmahat._types import IntArray
+from sigmahat.notes import Note, listed
+
+_LONGEST_QUOTE = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """Columns of text, numbers or dates, with the names above them.
+
+    Attributes
+    ----------
+    columns : list of polars.Series
+    names : list of str
+        Empty where the file gives none, and perhaps repeated.
+    lines : ndarray of int or None
+        Each row's line in the file, from 1.
+    separator : str or None
+    """
+
+    columns: list[pl.Series]
+    names: list[str]
+    lines: IntArray | None = None
+    separator: str | None = None
+    notes: tuple[Note, ...] = ()
+
+    def name(self, column: int) -> str:
+        """Return a column's name, or one made from its place."""
+        return self.names[column] or f"column {column + 1}"
+
+    def cell(self, row: int, column: int) -> str:
+        """Say what a cell holds and where the user will find it."""
+        where = f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+        text = quoted([str(self.columns[column][int(row)])])
+        return f"{text} in {where}, column {quoted([self.name(column)])}"
+
+
+def quoted(texts: Iterable[str]) -> str:
+    """List the first few of a file's own words, shortened and safe to print."""
+    short = [
+        text if len(text) <= _LONGEST_QUOTE else f"{text[: _LONGEST_QUOTE - 3]}..."
+        for text in texts
+    ]
+    return listed(map(repr, short), len(short))
