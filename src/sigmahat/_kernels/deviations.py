@@ -18,6 +18,9 @@ def medians_and_mads(
 ) -> None:
     """Write each sample's median to ``out[0]`` and its raw MAD to ``out[1]``."""
     for k in range(len(samples)):
+        if counts[k] == 0:
+            out[0, k] = out[1, k] = np.nan
+            continue
         values = samples[k]
         centre = median(values, counts[k])
         for i in range(len(values)):
@@ -30,7 +33,7 @@ def refine_to_tau(samples: FloatArray, counts: IntArray, out: FloatArray) -> Non
     """Take one step from the medians and raw MADs in `out` to tau's estimates."""
     for k in range(len(samples)):
         centre, mad = out[0, k], out[1, k]
-        if mad < np.finfo(np.float64).tiny:
+        if not mad >= np.finfo(np.float64).tiny:
             continue
         # The comparisons are written so that an empty cell adds nothing.
         unit, pull, weight = 1 / mad, 0.0, 0.0

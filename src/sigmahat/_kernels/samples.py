@@ -41,17 +41,31 @@ def gather_columns(
 @kernel
 def combine_pairs(
     columns: FloatArray,
-    left: IntArray,
-    right: IntArray,
+    pairs: IntArray,
+    units: FloatArray,
     samples: FloatArray,
     counts: IntArray,
 ) -> None:
-    """Fill a block with the sum, then the difference, of each pair of samples."""
-    for k in range(len(left)):
-        a, b, count = np.uintp(left[k]), np.uintp(right[k]), 0
-        for i in range(columns.shape[1]):
-            x, y = columns[a, i], columns[b, i]
-            samples[2 * k, i] = x + y
-            samples[2 * k + 1, i] = x - y
+    """Fill a block with each pair's sum, then difference, after scaling by `units`."""
+    for k in range(len(pairs)):
+        left, right = columns[pairs[k, 0]], columns[pairs[k, 1]]
+        left_unit, right_unit, count = units[k, 0], units[k, 1], 0
+        for i in range(len(left)):
+            x, y = left[i] * left_unit, right[i] * right_unit
+            samples[2 * k, i], samples[2 * k + 1, i] = x + y, x - y
+            count += not math.isnan(x + y)
+        counts[2 * k] = counts[2 * k + 1] = count
+
+
+@kernel
+def share_rows(
+    columns: FloatArray, pairs: IntArray, samples: FloatArray, counts: IntArray
+) -> None:
+    """Fill a block with both samples of each pair, emptied where either is empty."""
+    for k in range(len(pairs)):
+        left, right, count = columns[pairs[k, 0]], columns[pairs[k, 1]], 0
+        for i in range(len(left)):
+            x, y = left[i], right[i]
+            samples[2 * k, i], samples[2 * k + 1, i] = x + 0 * y, y + 0 * x
             count += not math.isnan(x + y)
         counts[2 * k] = counts[2 * k + 1] = count

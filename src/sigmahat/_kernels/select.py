@@ -18,17 +18,17 @@ import numpy as np
 from sigmahat._kernels.jit import kernel
 from sigmahat._kernels.vectors import (
     WIDE,
-    count_bits,
-    count_wide,
+    inner_extremes,
     lowest_bit,
     mask_between,
+    sort_wide,
     stack_space,
 )
 from sigmahat._types import FloatArray
 
 # After this many trials the values are too irregular for interpolation.
 PATIENCE = 10
-_TINY = 5e-324
+TINY = 5e-324
 
 
 @kernel
@@ -58,7 +58,8 @@ def select_near(
         if stalled or step >= PATIENCE or not low < trial < high:
             least, high = _extremes(values, low, high)
             if least == high:
-                return high, high if through > rank else _least_above(values, high)
+                last_tie = rank == through
+                return high, _extremes(values, high, np.inf)[0] if last_tie else high
             trial = trial_within(trial, least, high, step)
         reached = _count_at_most(values, trial)
         stalled = reached in (below, through)
@@ -71,10 +72,15 @@ def select_near(
         last_trial, last_reached, step = trial, reached, step + 1
         trial += slope * ranks_to_move(reached, rank, below, through, WIDE)
 
-    few = numba.carray(stack_space(), WIDE)
-    _collect(values, low, high, few)
-    value, following = _rank_few(few, through - below, rank - below, rank - below + 1)
-    return value, following if through > rank else _least_above(values, high)
+    few = numba.carray(stack_space(), 2 * WIDE)
+    if len(values) > WIDE:
+        _collect(values, low, high, few)
+    else:
+        _sample(values, 1, few)
+    sort_wide(few, 0)
+    if rank == through < count:
+        return few[rank - below - 1], _extremes(values, high, np.inf)[0]
+    return few[rank - below - 1], few[rank - below]
 
 
 @kernel
@@ -105,7 +111,7 @@ def trial_within(trial: float, least: float, greatest: float, step: int) -> floa
     so that the 64 bits of a float bound the number of steps.
     """
     if step >= PATIENCE and step % 2:
-        size = math.sqrt(abs(least) + _TINY) * math.sqrt(abs(greatest) + _TINY)
+        size = math.sqrt(abs(least) + TINY) * math.sqrt(abs(greatest) + TINY)
         trial = 0.0 if least < 0 < greatest else math.copysign(size, least + greatest)
     elif step >= PATIENCE:
         trial = least / 2 + greatest / 2
@@ -118,79 +124,56 @@ def trial_within(trial: float, least: float, greatest: float, step: int) -> floa
 def _guess_from_sample(
     values: FloatArray, count: int, rank: int
 ) -> tuple[float, float]:
-    few = numba.carray(stack_space(), WIDE)
-    stride, size = len(values) // WIDE, 0
-    for k in range(WIDE):
-        few[k] = np.nan
-        few[size] = values[k * stride]
-        size += not math.isnan(few[size])
+    few = numba.carray(stack_space(), 2 * WIDE)
+    size = _sample(values, len(values) // WIDE, few)
+    sort_wide(few, 0)
     middle = int(size * rank / count)
-    first, last = max(middle - 4, 1), min(middle + 5, size)
-    lower, upper = _rank_few(few, size, first, last)
-    return (lower + upper) / 2, (upper - lower) * size / (count * (last - first))
+    first, last = max(middle - 5, 0), max(min(middle + 4, size - 1), 0)
+    slope = (few[last] - few[first]) * size / (count * (last - first))
+    return (few[first] + few[last]) / 2, slope
 
 
 @kernel
 def _count_at_most(values: FloatArray, limit: float) -> int:
-    whole = len(values) // WIDE * WIDE
-    total = count_bits(_mask_of_tail(values, -np.inf, limit))
-    for i in range(whole):
+    total = 0
+    for i in range(len(values)):
         total += values[i] <= limit
     return total
 
 
 @kernel
-def _mask_of_tail(values: FloatArray, low: float, high: float) -> int:
-    """Mask what follows the last whole vector, by a load that overlaps it."""
-    overlap = WIDE - len(values) % WIDE
-    return mask_between(values, len(values) - WIDE, low, high) >> overlap
+def _sample(values: FloatArray, stride: int, few: FloatArray) -> int:
+    """Copy up to WIDE evenly spaced values to `few`, then inf; count the values."""
+    for k in range(WIDE + 1):
+        few[k] = np.inf
+    size = 0
+    for k in range(min(len(values), WIDE)):
+        value = values[np.uintp(k * stride)]
+        few[k] = value if value < np.inf else np.inf
+        size += not math.isnan(value)
+    return size
 
 
 @kernel
 def _collect(values: FloatArray, low: float, high: float, few: FloatArray) -> None:
-    """Copy the values in (low, high] to the front of `few`, and NaN behind them."""
-    for k in range(WIDE):
-        few[k] = np.nan
-    size = 0
-    if len(values) < WIDE:
-        for i in range(len(values)):
-            few[size] = values[i]
-            size += not math.isnan(values[i])
-        return
-    for start in range(0, len(values), WIDE):
-        if start + WIDE <= len(values):
-            bits = mask_between(values, start, low, high)
-        else:
-            bits = _mask_of_tail(values, low, high)
+    """Copy the values in (low, high] to `few`, then inf."""
+    for k in range(WIDE + 1):
+        few[k] = np.inf
+    size = np.uintp(0)
+    for first in range(0, len(values), WIDE):
+        start = min(first, len(values) - WIDE)  # the last vector overlaps
+        bits = mask_between(values, start, low, high) >> (first - start)
         while bits:
-            few[size] = values[start + lowest_bit(bits)]
-            size += 1
+            few[size] = values[np.uintp(first + lowest_bit(bits))]
+            size += np.uintp(1)
             bits &= bits - 1
-
-
-@kernel
-def _rank_few(
-    few: FloatArray, size: int, first: int, second: int
-) -> tuple[float, float]:
-    """Return the values of two ranks, by comparing all pairs without a branch."""
-    at_first = at_second = np.inf
-    for k in range(size):
-        reached = count_wide(few, 0, 0.0, few[k])
-        at_first = min(at_first, few[k] if reached >= first else np.inf)
-        at_second = min(at_second, few[k] if reached >= second else np.inf)
-    return at_first, at_second
 
 
 @kernel
 def _extremes(values: FloatArray, low: float, high: float) -> tuple[float, float]:
     """Return the least value above `low` and the greatest up to `high`."""
     least, greatest = np.inf, -np.inf
-    for i in range(len(values)):
-        least = min(least, values[i] if values[i] > low else np.inf)
-        greatest = max(greatest, values[i] if values[i] <= high else -np.inf)
+    for first in range(0, len(values), WIDE):
+        lower, upper = inner_extremes(values, min(first, len(values) - WIDE), low, high)
+        least, greatest = min(least, lower), max(greatest, upper)
     return least, greatest
-
-
-@kernel
-def _least_above(values: FloatArray, low: float) -> float:
-    return _extremes(values, low, np.inf)[0]

@@ -1,54 +1,86 @@
 """Robust locations and scales of the columns of a checked array. NaN is skipped."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from sigmahat._checks import check_choice
+from sigmahat._checks import check_observed, check_rows
 from sigmahat._kernels.jit import plain
 from sigmahat._kernels.samples import PADDING, gather_columns
-from sigmahat._types import FloatArray
+from sigmahat._types import FloatArray, IntArray
 from sigmahat.exceptions import ZeroScaleError
-from sigmahat.scale.measures import MEASURES, Measure
+from sigmahat.matrix.estimate import count_observed
+from sigmahat.scale.measures import Measure, Scale, find_scale, mad
 
-# A block of this many cells stays in the second-level cache.
-BLOCK_CELLS = 25_000
+# A block of this many cells stays in the cache, yet outlasts the calls around it.
+BLOCK_CELLS = 50_000
 _CACHE_LINE_CELLS = 8
 
 
 def median_and_mad(X: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Return each column's median and normal-consistent MAD, which may be 0."""
-    return measure_columns(X, MEASURES["mad"])
+    out = measure_columns(X, mad)[0]
+    return out[0], out[1]
 
 
-def location_and_scale(X: FloatArray, scale: str) -> tuple[FloatArray, FloatArray]:
+def location_and_scale(
+    X: FloatArray, scale: str | Callable[[FloatArray], float] | Scale
+) -> tuple[FloatArray, FloatArray]:
     """Return each column's location and the named scale, which may be 0.
 
-    The location is the median, but tau has its own. Scales are normal-consistent,
-    with their small-sample factors.
+    The location is the median, but tau has its own. The scales are those of
+    `sigmahat.scale`, with their defaults.
     """
-    return measure_columns(X, MEASURES[check_choice("scale", scale, MEASURES)])
+    scale = scale if isinstance(scale, Scale) else find_scale(scale)
+    check_rows(X, scale.least, f"The {scale.label} scale")
+    check_observed(X, scale.least)
+    out = measure_columns(X, scale.measure)[0]
+    return out[0], out[1]
 
 
-def measure_columns(X: FloatArray, measure: Measure) -> tuple[FloatArray, FloatArray]:
-    """Apply a measure to the columns, a block at a time, in O(n) extra memory."""
+def measure_columns(X: FloatArray, measure: Measure) -> tuple[FloatArray, IntArray]:
+    """Return a measure of the columns, and their counts, in O(n) extra memory."""
     X = plain(X)
     n, p = X.shape
     size = min(p, max(_CACHE_LINE_CELLS, BLOCK_CELLS // (n + PADDING)))
-    samples, counts = np.empty((size, n + PADDING)), np.empty(size, np.intp)
-    parts = []
+    samples, counts = np.empty((size, n + PADDING)), np.empty(p, np.intp)
+    if size == p:
+        gather_columns(X, 0, samples, counts)
+        return measure(samples, counts), counts
+    out = np.empty((2, p))
     for first in range(0, p, size):
-        if first + size > p:
-            samples, counts = samples[: p - first], counts[: p - first]
-        gather_columns(X, first, samples, counts)
-        parts.append(measure(samples, counts))
-    out = parts[0] if len(parts) == 1 else np.hstack(parts)
-    return out[0], out[1]
+        columns, block = slice(first, first + size), samples[: p - first]
+        gather_columns(X, first, block, counts[columns])
+        out[:, columns] = measure(block, counts[columns])
+    return out, counts
+
+
+def standardize(
+    X: FloatArray, scale: Scale
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Return X centred and scaled, the locations and the scales; or refuse its ties.
+
+    Pn outlasts a majority of equal values, but then it measures their share more
+    than the spread, so such a column is refused whatever the scale.
+    """
+    locations, scales = location_and_scale(X, scale)
+    check_scales(X, scales, scale.label)
+    # A majority is always at the median. Tau, which centres elsewhere, is 0 by then.
+    centred = X - locations
+    tied = np.flatnonzero(2 * (centred == 0).sum(axis=0) > count_observed(X))
+    if len(tied):
+        raise _ties_error(X, tied, f"Ties swamp the {scale.label} scale")
+    centred /= scales
+    return centred, locations, scales
 
 
 def check_scales(X: FloatArray, scales: FloatArray, name: str) -> None:
     """Refuse columns whose scale, called `name` in the message, is zero."""
-    if scales.all():
-        return
-    columns = np.flatnonzero(scales == 0)
+    if not scales.all():
+        raise _ties_error(X, np.flatnonzero(scales == 0), f"The {name} scale is 0")
+
+
+def _ties_error(X: FloatArray, columns: IntArray, fault: str) -> ZeroScaleError:
     column = X[:, columns[0]]
     sizes = np.unique(column[~np.isnan(column)], return_counts=True)[1]
     tied, total = int(sizes.max()), int(sizes.sum())
@@ -61,8 +93,8 @@ def check_scales(X: FloatArray, scales: FloatArray, name: str) -> None:
         way_out = (
             "Leave such columns out, or use Auto or OutlierDetector, which accept ties"
         )
-    raise ZeroScaleError(
-        f"The {name} scale is 0 in {{columns}}: {cause}. {way_out}.",
+    return ZeroScaleError(
+        f"{fault} in {{columns}}: {cause}. {way_out}.",
         columns=columns,
         tied_share=tied / total,
     )

@@ -1,45 +1,153 @@
 """Each scale, measured on a block of samples (see `_kernels.samples`).
 
-A measure may reorder its samples. It returns an array of shape (2, samples):
+A measure may overwrite its samples. It returns an array of shape (2, samples):
 the locations that go with the scale, and the scales, consistent at the normal.
+A sample that is too small for its scale gets NaN.
 """
 
-import math
 from collections.abc import Callable
-from statistics import NormalDist
-from typing import TypeAlias
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from sigmahat._kernels import deviations
+from sigmahat._checks import check_choice
+from sigmahat._kernels import deviations, sorted_scales
+from sigmahat._kernels.pair_select import workspace
+from sigmahat._kernels.samples import PADDING
 from sigmahat._types import FloatArray, IntArray
+from sigmahat.exceptions import ParameterError
+from sigmahat.scale import corrections, normal
 
 Measure: TypeAlias = Callable[[FloatArray, IntArray], FloatArray]
 
-NORMAL = NormalDist()
-QUARTILE = NORMAL.inv_cdf(0.75)
 
-
-def clipped_normal_square(limit: float) -> float:
-    """Return ``E min(Z**2, limit**2)`` for a standard normal Z."""
-    tails = 2 * NORMAL.cdf(-limit)
-    return 1 - 2 * limit * NORMAL.pdf(limit) + (limit**2 - 1) * tails
-
-
-_TAU_AT_NORMAL = math.sqrt(clipped_normal_square(deviations.TAU_CLIP * QUARTILE))
-
-
-def mad(samples: FloatArray, counts: IntArray) -> FloatArray:
+def mad(samples: FloatArray, counts: IntArray, corrected: bool = False) -> FloatArray:
     out = _medians_and_raw_mads(samples, counts)
-    out[1] /= QUARTILE
-    return out
+    return _calibrate(out, normal.MAD, corrections.MAD, counts, corrected)
 
 
-def tau(samples: FloatArray, counts: IntArray) -> FloatArray:
+def tau(samples: FloatArray, counts: IntArray, corrected: bool = False) -> FloatArray:
     out = _medians_and_raw_mads(samples, counts)
     deviations.refine_to_tau(samples, counts, out)
-    out[1] /= _TAU_AT_NORMAL
+    return _calibrate(out, normal.TAU, corrections.TAU, counts, corrected)
+
+
+def qn(samples: FloatArray, counts: IntArray, corrected: bool = True) -> FloatArray:
+    out = _sorted(sorted_scales.qn_statistics, samples, counts, *workspace(samples))
+    return _calibrate(out, normal.QN, corrections.QN, counts, corrected)
+
+
+def sn(samples: FloatArray, counts: IntArray, corrected: bool = True) -> FloatArray:
+    work = np.empty(samples.shape[1])
+    out = _sorted(sorted_scales.sn_statistics, samples, counts, work)
+    return _calibrate(out, normal.SN, corrections.SN, counts, corrected)
+
+
+def iqr(
+    samples: FloatArray,
+    counts: IntArray,
+    corrected: bool = False,
+    unsigned: bool = False,
+) -> FloatArray:
+    out = _sorted(sorted_scales.iqr_statistics, samples, counts, unsigned)
+    return _calibrate(out, normal.IQR, corrections.IQR, counts, corrected)
+
+
+def pn(
+    samples: FloatArray,
+    counts: IntArray,
+    corrected: bool = True,
+    unsigned: bool = False,
+    share: float = 0.5,
+) -> FloatArray:
+    work = np.empty(samples.shape[1]), *workspace(samples)
+    out = _sorted(sorted_scales.pn_statistics, samples, counts, share, unsigned, *work)
+    at_normal = normal.difference_quantile(share)
+    return _calibrate(
+        out, at_normal, corrections.PN, counts, corrected and share == 0.5
+    )
+
+
+def trimmed_pn(
+    samples: FloatArray, counts: IntArray, trim: float = 5.0, **options: Any
+) -> FloatArray:
+    out = mad(samples, counts)
+    with np.errstate(over="ignore"):
+        far = np.abs(samples - out[0, :, None]) > trim * out[1, :, None]
+    samples[far] = np.nan
+    kept = counts - np.count_nonzero(far, axis=1)
+    scales = pn(samples, kept, **options)[1]
+    # Where trimming leaves too few for Pn, the MAD that trimmed them stands in.
+    out[1] = np.where((kept < 3) & (counts >= 3), out[1], scales)
     return out
+
+
+def winsorized(samples: FloatArray, counts: IntArray) -> FloatArray:
+    statistics = sorted_scales.winsorized_statistics
+    out = _sorted(statistics, samples, counts, *workspace(samples))
+    out[1] /= normal.WINSORIZED
+    return out
+
+
+def each(
+    function: Callable[[FloatArray], float], samples: FloatArray, counts: IntArray
+) -> FloatArray:
+    """Measure by a function of one sample's values, which come in their own order."""
+    out = _medians_and_raw_mads(samples, counts)
+    for k, sample in enumerate(samples):
+        out[1, k] = function(sample[~np.isnan(sample)]) if counts[k] > 1 else np.nan
+    return out
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A measure, its name in messages, the values it needs, and its cost per value."""
+
+    label: str
+    measure: Measure
+    least: int = 2
+    seconds: float = 2e-8
+    signed: bool = False
+
+    def unsigned(self) -> "Scale":
+        """Return the scale averaged over x and -x, which rounded ranks can set apart.
+
+        A matrix estimator needs this to be indifferent to the order of columns.
+        """
+        if not self.signed:
+            return self
+        measure: Callable[..., FloatArray] = self.measure
+        return replace(self, measure=partial(measure, unsigned=True), signed=False)
+
+
+SCALES = {
+    "pn": Scale("Pn", pn, least=3, signed=True),
+    "trimmed_pn": Scale("trimmed Pn", trimmed_pn, least=3, signed=True),
+    "qn": Scale("Qn", qn),
+    "sn": Scale("Sn", sn),
+    "mad": Scale("MAD", mad, seconds=4e-9),
+    "tau": Scale("tau", tau, seconds=4e-9),
+    "iqr": Scale("IQR", iqr, seconds=8e-9, signed=True),
+    "winsorized": Scale("winsorized", winsorized),
+}
+
+
+def find_scale(scale: str | Callable[[FloatArray], float]) -> Scale:
+    """Return the scale of this name, or wrap a user's function of a 1-D array."""
+    if callable(scale):
+        return Scale("given", partial(each, partial(_checked, scale)), least=3)
+    return SCALES[check_choice("scale", scale, SCALES)]
+
+
+def _checked(function: Callable[[FloatArray], float], values: FloatArray) -> float:
+    scale = np.asarray(function(values))
+    if scale.shape or scale.dtype.kind not in "iuf" or not 0 <= scale < np.inf:
+        raise ParameterError(
+            f"A scale function must return one finite number from 0 up, not {scale}."
+        )
+    return float(scale)
 
 
 def _medians_and_raw_mads(samples: FloatArray, counts: IntArray) -> FloatArray:
@@ -48,4 +156,21 @@ def _medians_and_raw_mads(samples: FloatArray, counts: IntArray) -> FloatArray:
     return out
 
 
-MEASURES: dict[str, Measure] = {"mad": mad, "tau": tau}
+def _sorted(
+    statistics: Callable[..., None], samples: FloatArray, counts: IntArray, *rest: Any
+) -> FloatArray:
+    samples[:, :-PADDING].sort()
+    out = np.empty((2, len(samples)))
+    statistics(samples, counts, *rest, out)
+    return out
+
+
+def _calibrate(
+    out: FloatArray,
+    at_normal: float,
+    correction: corrections.Correction,
+    counts: IntArray,
+    corrected: bool,
+) -> FloatArray:
+    out[1] *= (correction.factors(counts) if corrected else 1.0) / at_normal
+    return out

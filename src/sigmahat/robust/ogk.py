@@ -1,0 +1,157 @@
+"""The pairwise covariance, made positive definite by measuring along its own axes."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sigmahat._base import CovarianceEstimator
+from sigmahat._checks import check_integer
+from sigmahat._types import FloatArray
+from sigmahat.exceptions import SingularError
+from sigmahat.matrix import Dense, Estimate
+from sigmahat.matrix.cholesky import LEAST_PIVOT, USE_A_REGULARISER, Cholesky
+from sigmahat.matrix.tiled import Tiled
+from sigmahat.notes import Note
+from sigmahat.robust.reweighting import (
+    SubsetFit,
+    chi2_quantile,
+    match_median,
+    reweight,
+)
+from sigmahat.scale.columns import location_and_scale, standardize
+from sigmahat.scale.measures import Scale, find_scale
+from sigmahat.scale.pairs import PairCorrelations
+
+_COVERAGE = 0.9
+
+
+class OGK(CovarianceEstimator):
+    """The orthogonalised Gnanadesikan-Kettenring covariance, for outlying rows.
+
+    A pass standardises the columns, rotates them to the eigenvectors of their
+    `Pairwise` correlation, and takes robust scales along those axes as the raw
+    estimate's standard deviations. Rows beyond the 90% chi-square quantile, once
+    the median distance is matched, are then left out of a sample covariance,
+    which is rescaled to be consistent at the normal.
+
+    It is deterministic, and unchanged by the units and order of the columns, but
+    not affine equivariant. A pass costs ``p**2`` scales of n values. Empty cells
+    are refused, and scattered bad cells are better met by `Pairwise`.
+
+    Parameters
+    ----------
+    scale : str or callable, default="pn"
+        As in `Pairwise`. Pn withstands 13% outliers; ``"tau"`` and ``"qn"`` half.
+    n_passes : int, default=2
+    reweight : bool, default=True
+        If false, or if no more than p rows are kept, the raw estimate stands.
+    n_jobs : int, optional
+        Threads. By default every core is used when the job is large enough.
+
+    Attributes
+    ----------
+    raw_location_, raw_covariance_ : ndarray
+        The estimate before reweighting, also consistent at the normal.
+    support_ : ndarray of bool, shape (n,)
+        The rows within the cut-off. It leaves out a tenth of clean rows, so use
+        `OutlierDetector` for flags.
+
+    References
+    ----------
+    Maronna and Zamar (2002), Technometrics 44(4), 307-317.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]], 5000)
+    >>> X[:50] = [10, -10]
+    >>> OGK().fit(X).covariance_.round(1)
+    array([[1. , 0.5],
+           [0.5, 1. ]])
+    """
+
+    _min_rows = 3
+    _accepts_gaps = False
+
+    def __init__(
+        self,
+        scale: str | Callable[[FloatArray], float] = "pn",
+        n_passes: int = 2,
+        *,
+        reweight: bool = True,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.scale = scale
+        self.n_passes = n_passes
+        self.reweight = reweight
+        self.n_jobs = n_jobs
+
+    def _estimate(self, X: FloatArray) -> Estimate:
+        n, p = X.shape
+        n_passes = check_integer("n_passes", self.n_passes, minimum=1)
+        location, root, whitened = orthogonalise(
+            X, find_scale(self.scale), n_passes, self.n_jobs
+        )
+        distances = np.einsum("ij,ij->i", whitened, whitened)
+        distances /= match_median(distances, p)
+        support = distances <= chi2_quantile(p, _COVERAGE)
+        raw = fit = SubsetFit(location, root @ root.T, support)
+        notes: tuple[Note, ...] = ()
+        if self.reweight and support.sum() > p:
+            fit = reweight(X, distances, _COVERAGE)
+        elif self.reweight:
+            notes = (_too_few_to_reweight(int(support.sum()), p),)
+        Cholesky.of(fit.covariance)  # names the columns if the kept rows are flat
+        details = {
+            "raw_location": raw.location,
+            "raw_covariance": raw.covariance,
+            "support": support,
+        }
+        return Estimate(
+            fit.location, Dense(fit.covariance), np.full(p, n), notes, details
+        )
+
+
+def orthogonalise(
+    X: FloatArray, scale: Scale, n_passes: int, n_jobs: int | None
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Return the raw OGK location m, a root A and rows Z, with ``X = m + Z @ A.T``.
+
+    The raw covariance is ``A @ A.T``.
+    """
+    scale, p = scale.unsigned(), X.shape[1]  # an eigenvector has no sign
+    Z, location, scales = standardize(X, scale)
+    root, whitener = np.diag(scales), np.eye(p)
+    for _ in range(n_passes):
+        correlation = Tiled(
+            PairCorrelations.of(Z, scale, n_jobs), np.arange(p), np.ones(p)
+        )
+        axes = np.linalg.eigh(correlation.to_dense())[1]
+        Z, root, whitener = Z @ axes, root @ axes, whitener @ axes
+        centres, spreads = location_and_scale(Z, scale)
+        _check_spreads(spreads, whitener)
+        location = location + root @ centres
+        Z, root, whitener = (Z - centres) / spreads, root * spreads, whitener / spreads
+    return location, root, Z
+
+
+def _check_spreads(spreads: FloatArray, directions: FloatArray) -> None:
+    """Refuse directions of the standardised columns in which only rounding varies."""
+    lengths = np.linalg.norm(directions, axis=0)
+    flat = (spreads / lengths) ** 2 <= LEAST_PIVOT
+    if flat.any():
+        involved = np.abs(directions[:, flat] / lengths[flat]).max(axis=1) > 1e-5
+        raise SingularError(
+            "The robust scale is 0 along a combination of {columns}: on most rows "
+            f"they are collinear. Drop the redundant ones, or {USE_A_REGULARISER}.",
+            columns=np.flatnonzero(involved),
+        )
+
+
+def _too_few_to_reweight(kept: int, p: int) -> Note:
+    return Note(
+        "not_reweighted",
+        f"Kept the raw estimate: the {kept} rows within the cut-off are too few for "
+        f"a sample covariance of {p} columns.",
+        kept=kept,
+    )
