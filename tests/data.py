@@ -26,7 +26,7 @@ def data_path(name):
 
 
 def frame(name):
-    return pd.read_csv(data_path(name), float_precision="round_trip")
+    return pd.read_csv(data_path(name))
 
 
 def dataset(name):

@@ -32,3 +32,10 @@ def draw(n, p, seed, kind="shift", share=0.0, *, extra=0, strength=1.0):
         shift += 0.91 * p
     Z[:bad] += np.sqrt(shift) * direction
     return Z @ root.T
+
+
+def with_bad_cells(X, seed, share=0.02, size=4):
+    """Return X with cells moved by `size` standard deviations, and their mask."""
+    rng = np.random.default_rng(seed)
+    bad = rng.random(X.shape) < share
+    return X + bad * rng.choice([-size, size], X.shape) * X.std(axis=0), bad

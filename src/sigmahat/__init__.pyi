@@ -28,6 +28,7 @@ from .pilot.pairwise import Pairwise as Pairwise
 from .precision import CLIME as CLIME
 from .precision import GraphicalLasso as GraphicalLasso
 from .precision import clime as clime
+from .precision import clime_path as clime_path
 from .precision import graphical_lasso as graphical_lasso
 from .precision import graphical_lasso_path as graphical_lasso_path
 from .report import write_report as write_report

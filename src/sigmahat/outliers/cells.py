@@ -23,7 +23,7 @@ _MOST_REFITS = 4
 _MOST_ROUNDS = 50
 _MOST_SAMPLED_ROWS = 5000
 _LEAST_TESTED_CELLS = 100
-_HEAVY_NU = 10.0
+_HEAVY_NU = 8.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,14 +112,15 @@ class CellFit:
         if empty.any():
             filling = fill(filled, kept, blur)
             filled, blur = filling.values, filling.blur
-        heavy = _has_heavy_cells(table, detection)
+        heavy = _has_heavy_cells(table)
         suspect, explained = np.zeros(X.shape, bool), np.zeros(len(X), bool)
         for _ in range(_MOST_REFITS):
             bulk = fit_bulk(filled, kept | explained, blur)
             offsets = (bulk.stretch - 1)[:, None] * (filled - bulk.location)
             rows = table.values - bulk.location + offsets
             centres = table.centres + table.scales * bulk.location
-            calibration = _calibrate(bulk, rows[bulk.kept], heavy)
+            # Under heavy tails, the rows left out of the fit are part of the law.
+            calibration = _calibrate(bulk, rows if heavy else rows[bulk.kept], heavy)
             model = CellModel(centres, table.scales, bulk.scatter, *calibration)
             found, completed = model.suspects(rows)
             before, suspect = suspect, found != 0
@@ -133,7 +134,7 @@ class CellFit:
         )
 
 
-def _has_heavy_cells(table: Standardized, detection: Detection) -> bool:
+def _has_heavy_cells(table: Standardized) -> bool:
     """Tell fat tails, which shape the middle of each column, from bad cells.
 
     Distances and residuals cannot: a bad cell spreads to those of its whole row.
@@ -142,9 +143,7 @@ def _has_heavy_cells(table: Standardized, detection: Detection) -> bool:
     if len(squares) < _LEAST_TESTED_CELLS:
         return False
     law, gain = _fit_middle(squares, len(table.values))
-    return law.nu < _HEAVY_NU and gain > (
-        1 if detection.law.heavy else SIGNIFICANT_GAIN
-    )
+    return law.nu < _HEAVY_NU and gain > SIGNIFICANT_GAIN
 
 
 def _calibrate(bulk: Bulk, rows: FloatArray, heavy: bool) -> tuple[FloatArray, float]:
@@ -164,7 +163,7 @@ def _calibrate(bulk: Bulk, rows: FloatArray, heavy: bool) -> tuple[FloatArray, f
 
 
 def _fit_middle(squares: FloatArray, n_rows: int) -> tuple[NullLaw, float]:
-    return fit_truncated(squares[: int(0.9 * len(squares))], NullLaw(1.0, 1.0, n_rows))
+    return fit_truncated(squares[: int(0.95 * len(squares))], NullLaw(1.0, 1.0, n_rows))
 
 
 def _sampled(rows: FloatArray) -> FloatArray:

@@ -43,9 +43,9 @@ class Leverages:
         return inside + np.einsum("ij,ij->i", outside, outside) / ridge
 
     def hat(self, rows: Any, ridge: float) -> FloatArray:
-        """Return the block of the hat matrix on these rows of Z."""
+        """Return the hat matrix on these rows of Z, or on each of several sets."""
         weighted = self.scores[rows] / np.sqrt(self.values + ridge)
-        return weighted @ weighted.T
+        return weighted @ weighted.mT
 
 
 def inflation(leverages: FloatArray, centring: float) -> FloatArray:

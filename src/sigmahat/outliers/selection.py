@@ -135,10 +135,10 @@ class _Reweighting:
         for passes in range(_MOST_PASSES):
             cut = min(self.most_trimmed, _cut_off(bulk.distances, law) if passes else 1)
             kept = self.allowed & (bulk.distances <= law.critical(cut))
-            if np.count_nonzero(kept) < self.least_kept:
+            if too_few := np.count_nonzero(kept) < self.least_kept:
                 kept = self.nearest(bulk)
             changes = min(np.count_nonzero(kept != old) for old in (bulk.kept, before))
-            if passes and changes <= len(kept) // 2000:
+            if (passes or too_few) and changes <= np.count_nonzero(~kept) // 20:
                 break
             before, bulk = bulk.kept, self.fit(self.Z, kept, self.blur)
             law = Selection(bulk, cut).law

@@ -5,9 +5,9 @@ among the smallest distances too, which no outlier can reach.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import betaln, fdtr, fdtrc, zeta
 
 from sigmahat._types import FloatArray
@@ -17,7 +17,7 @@ from sigmahat.outliers.laws import NullLaw
 SIGNIFICANT_GAIN = 5.4
 _TRUSTED_SHARE = 0.75
 _LEAST_NU = 2.0
-_MOST_POINTS = 400
+_MOST_POINTS = 200
 
 
 def choose_law(
@@ -71,23 +71,39 @@ def _fit(
     unit = max(float(points[used // 2]), 1e-3 * gaussian.scale)
     points, last = points / unit, smallest[-1] / unit
 
-    def loss(parameters: FloatArray) -> float:
-        """Return minus the mean log-likelihood, but for a constant."""
-        scale, nu = math.exp(parameters[0]), 1 / parameters[1]
+    def likelihood(log_scale: FloatArray, weight: FloatArray) -> FloatArray:
+        """Return the mean log-likelihood, but for a constant; nu is 1 / weight²."""
+        scale, nu = np.exp(log_scale), weight**-2
         rate = df / (nu * scale)
-        bend = (df + nu) / 2 * np.log1p(rate * points).sum() / used
-        density = df / 2 * math.log(rate) - bend - betaln(df / 2, nu / 2)
+        bend = np.log1p(rate[..., None] * points).sum(axis=-1) * (df + nu) / (2 * used)
+        density = df / 2 * np.log(rate) - bend - betaln(df / 2, nu / 2)
         if beyond is None:
-            return math.log(fdtr(df, nu, last / scale) + 1e-300) - density
-        return (
-            -beyond / count * math.log(fdtrc(df, nu, last / scale) + 1e-300) - density
-        )
+            return density - np.log(fdtr(df, nu, last / scale) + 1e-300)
+        return density + beyond / count * np.log(fdtrc(df, nu, last / scale) + 1e-300)
 
     # Beyond 10,000 an F law is a chi-square law, and its density only gets noisy.
-    lightest = 1 / min(gaussian.nu, 1e4)
-    heaviest = max(lightest, 1 / least_nu)
-    start = [0.0, min(heaviest, lightest + 0.1)]
-    bounds = [(-3.0, 3.0), (lightest, heaviest)]
-    best = minimize(loss, start, method="SLSQP", jac="3-point", bounds=bounds, tol=1e-9)
-    law = NullLaw(unit * math.exp(best.x[0]) / df, df, float(1 / best.x[1]), heavy=True)
-    return law, -count * float(best.fun)
+    lightest = min(gaussian.nu, 1e4) ** -0.5
+    log_scale, weight, best = _climb(
+        likelihood, lightest, max(lightest, least_nu**-0.5)
+    )
+    law = NullLaw(unit * math.exp(log_scale) / df, df, weight**-2, heavy=True)
+    return law, count * best
+
+
+def _climb(
+    height: Callable[[FloatArray, FloatArray], FloatArray], low: float, high: float
+) -> tuple[float, float, float]:
+    """Maximise ``height(x, y)`` for x near 0 and y in [low, high]; return all three.
+
+    A shrinking grid takes a tenth of the time of SciPy's optimisers here, and as
+    it only compares heights, rounding in the data does not move its answer.
+    """
+    x, y, step = 0.0, (low + high) / 2, 0.25
+    offsets = np.arange(-3.0, 4.0)
+    while step > 1e-3:
+        xs = (x + 2 * step * offsets).clip(-3, 3)
+        ys = np.unique((y + (high - low) * step * offsets).clip(low, high))
+        heights = height(xs[:, None], ys)
+        i, j = divmod(int(heights.argmax()), len(ys))
+        x, y, step = float(xs[i]), float(ys[j]), step / 2
+    return x, y, float(heights[i, j])

@@ -1,0 +1,218 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import f, false_discovery_control
+from sklearn.covariance import OAS
+
+import sigmahat as sh
+from sigmahat import exceptions as errors
+from sigmahat._kernels.outlyingness import largest_outlyingness
+from sigmahat.outliers.laws import NullLaw
+from sigmahat.outliers.tails import fit_truncated
+from tests.data import contaminated, dataset, gaussian, with_gaps
+from tests.outlier_designs import GRID, draw
+
+
+def flagged_percent(tables, n, **options):
+    """Return the percentages of fitted rows, and of the rows after them, flagged."""
+    shares = []
+    for X in tables:
+        detector = sh.OutlierDetector(**options).fit(X[:n])
+        shares.append([detector.outliers_.mean(), np.mean(detector.predict(X[n:]) < 0)])
+    return 100 * np.mean(shares, axis=0)
+
+
+def clean_tables(n, p, rows=8000):
+    return (draw(n, p, seed, extra=150) for seed in range(max(rows // n, 30)))
+
+
+def is_near_nominal(percentages):
+    return bool(((percentages >= 2) & (percentages <= 3.5)).all())
+
+
+@pytest.mark.parametrize(("n", "p"), [*GRID, (50, 1), (40, 12), (100, 20), (130, 300)])
+def test_clean_rows_are_flagged_at_the_stated_level(n, p):
+    assert is_near_nominal(flagged_percent(clean_tables(n, p), n))
+
+
+@pytest.mark.parametrize(("n", "p"), [(100, 10), (200, 50), (1000, 20), (100, 120)])
+def test_the_level_holds_with_empty_cells(n, p):
+    tables = (
+        with_gaps(X, 0.1, seed) for seed, X in enumerate(clean_tables(n, p, 5000))
+    )
+    assert is_near_nominal(flagged_percent(tables, n))
+
+
+@pytest.mark.parametrize("estimator", [sh.Empirical(), sh.NonlinearShrinkage(), OAS()])
+def test_the_level_holds_for_a_given_estimator(estimator):
+    tables = clean_tables(150, 20)
+    assert is_near_nominal(flagged_percent(tables, 150, covariance_estimator=estimator))
+
+
+@pytest.mark.parametrize(("n", "p"), [(200, 50), (1000, 20)])
+def test_heavy_tails_are_recognised(n, p):
+    widths = np.sqrt(np.random.default_rng(0).chisquare(5, (20, n + 150, 1)) / 5)
+    tables = [X / width for X, width in zip(clean_tables(n, p), widths, strict=False)]
+    assert is_near_nominal(flagged_percent(tables, n))
+    assert flagged_percent(tables[:2], n, tails="gaussian").min() > 15
+
+
+def power(n, p, kind, share, seeds=16):
+    tables = (draw(n, p, seed, kind, share) for seed in range(seeds))
+    flags = [sh.OutlierDetector().fit(X).outliers_ for X in tables]
+    return np.mean(flags, axis=0)[: round(share * n)].mean()
+
+
+@pytest.mark.parametrize(("n", "p"), GRID)
+@pytest.mark.parametrize("kind", ["shift", "cluster"])
+@pytest.mark.parametrize("share", [0.1, 0.2])
+def test_groups_of_outliers_are_found(n, p, kind, share):
+    assert power(n, p, kind, share) >= 0.95
+
+
+@pytest.mark.parametrize(("n", "p"), [(100, 10), (300, 5), (1000, 20)])
+@pytest.mark.parametrize("share", [0.35, 0.4])
+def test_a_large_group_is_found_in_a_tall_table(n, p, share):
+    assert power(n, p, "shift", share) >= 0.95
+
+
+@pytest.mark.parametrize(
+    ("name", "documented", "most_others"),
+    [
+        ("hbk", range(14), 0),
+        ("wood", [3, 5, 7, 18], 0),
+        ("starsCYG", [10, 19, 29, 33], 3),
+        ("bushfire", [*range(6, 11), *range(31, 38)], 4),
+        ("octane", [24, 25, 35, 36, 37, 38], 4),
+        ("philips", range(490, 565), 60),
+    ],
+)
+def test_documented_outliers_are_found(name, documented, most_others):
+    flags = sh.OutlierDetector().fit(dataset(name)).outliers_
+    assert flags[list(documented)].all()
+    assert flags.sum() - len(documented) <= most_others
+
+
+def test_a_tall_table_gets_hotellings_pvalues():
+    X = gaussian(210, 4, seed=4)
+    detector = sh.OutlierDetector().fit(X[:200])
+    assert detector.support_.all()
+    new = X[200:] - X[:200].mean(axis=0)
+    squared = np.diag(new @ np.linalg.inv(np.cov(X[:200].T)) @ new.T)
+    assert_allclose(detector.mahalanobis(X[200:]), squared)
+    exact = f.sf(squared * 200 * 196 / (201 * 199 * 4), 4, 196)
+    assert_allclose(detector.pvalues(X[200:]), exact, rtol=0.02)
+
+
+@pytest.mark.parametrize("shape", [(200, 5), (40, 60)])
+@pytest.mark.parametrize("gaps", [0, 0.1])
+def test_units_and_offsets_change_no_pvalue(shape, gaps):
+    X = with_gaps(draw(*shape, 1, "shift", 0.1), gaps)
+    expected = sh.OutlierDetector().fit(X)
+    for moved in (X * np.geomspace(1e-9, 1e9, shape[1]), X + 1e6):
+        detector = sh.OutlierDetector().fit(moved)
+        assert_allclose(detector.pvalues_, expected.pvalues_, atol=1e-7)
+        assert_array_equal(detector.cells_, expected.cells_)
+
+
+def binary(X):
+    X[:, 2] = np.arange(len(X)) % 5 == 0
+
+
+def mostly_zero(X):
+    X[len(X) // 3 :, 2] = 0
+
+
+def counts(X):
+    X[:, 2:4] = np.random.default_rng(0).poisson(0.3, (len(X), 2))
+
+
+def duplicated(X):
+    X[:, 4] = X[:, 0]
+
+
+@pytest.mark.parametrize("spoil", [binary, mostly_zero, counts, duplicated])
+@pytest.mark.parametrize("gaps", [0, 0.05])
+def test_tied_and_duplicated_columns_get_a_sound_result_and_a_note(spoil, gaps):
+    X = contaminated()
+    spoil(X)
+    detector = sh.OutlierDetector().fit(with_gaps(X, gaps))
+    assert detector.outliers_[:10].all()
+    assert detector.outliers_[10:].mean() < 0.06
+    assert {"tied_columns", "collinear_columns"} & {
+        note.kind for note in detector.notes_
+    }
+
+
+def test_a_gross_value_in_a_count_column_is_an_outlier():
+    X = gaussian(200, 5)
+    counts(X)
+    X[9, 2] = 1e100
+    assert sh.OutlierDetector().fit(X).pvalues_.argmin() == 9
+
+
+def test_flags_by_false_discovery_rate_are_benjamini_and_hochbergs():
+    detector = sh.OutlierDetector(fdr=0.1).fit(
+        draw(300, 5, 0, "scatter", 0.1, strength=0.3)
+    )
+    assert_array_equal(
+        detector.outliers_, false_discovery_control(detector.pvalues_) <= 0.1
+    )
+
+
+def test_fitted_rows_keep_their_pvalues_when_scored_again():
+    X = gaussian(60, 200)
+    detector = pickle.loads(pickle.dumps(sh.OutlierDetector().fit(X)))
+    assert_array_equal(detector.pvalues(X[::-2]), detector.pvalues_[::-2])
+
+
+def test_a_pickle_holds_no_ordinary_row():
+    X = contaminated()
+    detector = sh.OutlierDetector().fit(X)
+    assert X[detector.pvalues_.argmax()].tobytes() not in pickle.dumps(detector)
+
+
+def test_rank_pvalues_count_the_fitted_rows_that_are_as_far():
+    X = gaussian(150, 4)
+    detector = sh.OutlierDetector().fit(X[:99])
+    as_far = (detector.distances_ >= detector.mahalanobis(X[99:])[:, None]).sum(axis=1)
+    assert_allclose(detector.rank_pvalues(X[99:]), (1 + as_far) / 100)
+
+
+def test_a_row_with_no_values_is_not_scored():
+    table = pd.DataFrame(contaminated(), index=range(1000, 1200))
+    table.loc[1050] = np.nan
+    detector = sh.OutlierDetector().fit(table)
+    assert list(np.flatnonzero(np.isnan(detector.pvalues_))) == [50]
+    assert detector.predict(table)[50] == 1
+    assert "row 1050" in detector.notes_[0]
+
+
+def test_what_cannot_be_scored_is_refused():
+    with pytest.raises(errors.TooFewRowsError, match="at least 8 rows"):
+        sh.OutlierDetector().fit(gaussian(2, 3))
+    with pytest.raises(errors.ZeroScaleError, match="constant in column 2"):
+        sh.OutlierDetector().fit(contaminated() * [1, 1, 0, 1, 1] + 0.1)
+    with pytest.raises(errors.ParameterError, match="level"):
+        sh.OutlierDetector(level=2.5).fit(contaminated())
+
+
+@pytest.mark.parametrize(("df", "nu"), [(1, 4), (10, 6), (300, 20)])
+def test_a_truncated_fit_recovers_the_law(df, nu):
+    smallest = 1.7 * df * f.ppf((np.arange(750) + 0.5) / 1000, df, nu)
+    law, _ = fit_truncated(smallest, NullLaw(1.0, df, 1000))
+    assert_allclose([law.scale, law.nu], [1.7, nu], rtol=0.06)
+
+
+def test_outlyingness_equals_its_definition():
+    projections, result = gaussian(3, 20), np.zeros(20)
+    largest_outlyingness(projections, np.sort(projections), 13, result)
+    expected = []
+    for values in projections:
+        ends = zip(np.sort(values), np.sort(values)[12:], strict=False)
+        low, high = min(ends, key=lambda pair: pair[1] - pair[0])
+        expected.append(np.abs(values - (low + high) / 2) / (high - low))
+    assert_allclose(result, np.max(expected, axis=0), rtol=1e-7)
