@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg import lapack
 
+from sigmahat._kernels.jit import plain
 from sigmahat._kernels.rows import lift, squared_norms
 from sigmahat._types import BoolArray, FloatArray, IntArray
 
@@ -33,6 +34,13 @@ class Ellipsoid:
         """Fit to the rows of X under a mask, or under weights that are not negative."""
         q = X.shape[1] + 1
         return cls(X[weights.argmax()], np.zeros((q, q))).plus(X, weights)
+
+    @classmethod
+    def around(cls, location: FloatArray, covariance: FloatArray) -> Self:
+        """Return the fit that has this location and covariance."""
+        moments = np.eye(len(location) + 1)
+        moments[1:, 1:] = covariance
+        return cls(plain(location), moments)
 
     def plus(self, X: FloatArray, weights: BoolArray | FloatArray) -> Self:
         """Return the fit to these rows together with those already in it."""
@@ -76,12 +84,6 @@ class Ellipsoid:
         """The p x (p + 1) map from z to coordinates of mean 0 and covariance I."""
         return lapack.dtrtri(self.root, lower=True)[0][1:] * self.root[0, 0]
 
-    def lifted(self, X: FloatArray) -> FloatArray:
-        """Return z for each row."""
-        points = np.empty((len(X), len(self.moments)))
-        lift(X, np.arange(len(X)), self.origin, points)
-        return points
-
     def squared_distances(self, X: FloatArray) -> FloatArray:
         """Return each row's squared Mahalanobis distance."""
         distances = np.empty(len(X))
@@ -100,6 +102,13 @@ class Ellipsoid:
             points = buffer[: len(rows) - start]
             lift(X, rows[part], self.origin, points)
             yield part, points
+
+
+def lifted(X: FloatArray, origin: FloatArray) -> FloatArray:
+    """Return ``(1, x - origin)`` for each row."""
+    points = np.empty((len(X), len(origin) + 1))
+    lift(X, np.arange(len(X)), origin, points)
+    return points
 
 
 def smallest(values: FloatArray, count: int) -> BoolArray:

@@ -16,14 +16,15 @@ from scipy.linalg import lapack
 from sigmahat._kernels.batch import draw_subsets
 from sigmahat._types import BoolArray, Float32Array, FloatArray, IntArray
 from sigmahat.robust.batch import Batch, Step, batch_of
-from sigmahat.robust.ellipsoid import Ellipsoid, smallest
+from sigmahat.robust.ellipsoid import Ellipsoid, lifted, smallest
 from sigmahat.robust.splits import larger_sides
 from sigmahat.scale.columns import median_and_mad
 
 Objective = Callable[[Step], FloatArray]
 
 _GROUP_ROWS, _GROUP_ROWS_PER_COLUMN, _MOST_GROUPS = 300, 5, 5
-_LANES, _MOST_LANES = 32, 160  # starts are taken in multiples of the first
+# Starts step together in multiples of 32, in runs whose arrays fit in the cache.
+_LANES, _LEAST_RUN, _RUN_CELLS = 32, 128, 2**16
 _SURVIVORS, _SPLITS = 60, 4
 # A row this many MADs out stays out of the frame, which it would flatten.
 _GROSS = 100
@@ -74,7 +75,7 @@ class Pool:
     def in_frame(cls, X: FloatArray, rows: IntArray, h: int, framed: BoolArray) -> Self:
         """Return the pool of these rows, in the frame of those marked."""
         frame = Ellipsoid.of(X, framed)
-        white = frame.whitener @ frame.lifted(X).T
+        white = frame.whitener @ lifted(X, frame.origin).T
         # Whitening leaves a rotation free. Tying it to the first rows gives the
         # same frame after any affine map, and so the same float32 rounding.
         anchors = white.take(np.resize(framed.nonzero()[0], len(white)), axis=1)
@@ -154,12 +155,13 @@ def _survivors(
 ) -> Step:
     m, p = pool.X.shape
     n_groups = max(1, m // _group_size(p))
-    n_runs = max(math.ceil(n_starts / _MOST_LANES), min(n_groups, n_starts // _LANES))
+    size = m // n_groups
+    longest = max(_LEAST_RUN, _RUN_CELLS // max(size, p * p // 2))
+    n_runs = max(math.ceil(n_starts / longest), min(n_groups, n_starts // _LANES))
     kept = max(1, min(_SURVIVORS, n_starts // 8) // n_runs)
     weights = np.zeros((m, _SPLITS + kept * n_runs), np.float32)
     weights[:, :_SPLITS] = pool.split_starts(_SPLITS).T
     for run in range(n_runs):
-        size = m // n_groups
         rows = slice(run % n_groups * size, (run % n_groups + 1) * size)
         lanes = _LANES * max(1, round(n_starts / n_runs / _LANES))
         group, members = pool.batch.part(rows), pool.elemental_starts(size, lanes, rng)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtr, chdtri
 
+from sigmahat._kernels.jit import plain
 from sigmahat._types import BoolArray, FloatArray
-from sigmahat.matrix.moments import centre
+from sigmahat.robust.ellipsoid import Ellipsoid
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +40,9 @@ def consistency_factor(df: float, coverage: float) -> float:
 
 def fit_subset(X: FloatArray, support: BoolArray, factor: float = 1.0) -> SubsetFit:
     """Return the marked rows' mean, and `factor` times their covariance (ddof 1)."""
-    centred, location = centre(X.compress(support, axis=0))
-    covariance = centred.T @ centred * (factor / (len(centred) - 1))
-    return SubsetFit(location, covariance, support)
+    fit, count = Ellipsoid.of(plain(X), support), np.count_nonzero(support)
+    covariance = fit.covariance * (factor * count / max(count - 1, 1))
+    return SubsetFit(fit.location, covariance, support)
 
 
 def reweight(

@@ -17,12 +17,12 @@ from sigmahat._types import BoolArray, Float32Array, FloatArray
 _CUT = 0.4
 # Normal rows pull a direction along itself by the density at the cut. Taking most
 # of that away, as FastICA does, turns it in a few steps instead of hundreds.
-_NORMAL_PULL = 0.85 * math.exp(-(_CUT**2) / 2) / math.sqrt(2 * math.pi)
+_NORMAL_PULL = 0.85 / math.sqrt(2 * math.pi)
 _DIRECTIONS, _STEPS = 32, 10
 
 
 def larger_sides(
-    white: Float32Array, count: int, axes: FloatArray | None = None
+    white: Float32Array, count: int, axes: FloatArray | None = None, cut: float = _CUT
 ) -> BoolArray:
     """Return masks of the rows on the larger side of the `count` cleanest cuts found.
 
@@ -38,9 +38,9 @@ def larger_sides(
         pulls = np.concatenate([pulls, along, -along], axis=1, dtype=np.float32)
     directions, averaging = np.zeros_like(pulls), white / n
     for _ in range(_STEPS):
-        turn(directions, pulls, _NORMAL_PULL)
+        turn(directions, pulls, _NORMAL_PULL * math.exp(-(cut**2) / 2))
         beyond = white.T @ directions
-        mark_beyond(beyond, _CUT)
+        mark_beyond(beyond, cut)
         pulls = averaging @ beyond
     shares = np.full(n, 1 / n, np.float32) @ beyond
     explained = (pulls * pulls).sum(axis=0) / (shares * (1 - shares) + 1e-20)
