@@ -1,7 +1,6 @@
 """Principal components and what they leave: POET, on arrays."""
 
 import itertools
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from sigmahat.factor.count import CRITERIA, MOST_FACTORS
 from sigmahat.matrix import Gram, LowRankPlus, Scatter
 from sigmahat.notes import Note, counted
 from sigmahat.sparse.definite import first_definite
-from sigmahat.sparse.entries import Entries, Scaling, entries_of
+from sigmahat.sparse.entries import Components, Scaling, entries_of
 from sigmahat.sparse.rules import RULES
 
 Spectrum = tuple[FloatArray, FloatArray]
@@ -21,15 +20,6 @@ Spectrum = tuple[FloatArray, FloatArray]
 # observations only rounding can take more. An indefinite pilot can take over 100%.
 _LEAST_SHARE_OF_SAMPLE = 1e-8
 _LEAST_SHARE_OF_MATRIX = 0.005
-
-
-@dataclass(frozen=True, eq=False)
-class Components:
-    """Loadings on uncorrelated factors of variance 1, and the residual entries."""
-
-    loadings: FloatArray
-    residuals: Entries
-    notes: tuple[Note, ...]
 
 
 def poet(

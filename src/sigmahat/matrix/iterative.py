@@ -1,6 +1,6 @@
 """Solves and least eigenvalues of a matrix that is only ever multiplied."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
@@ -39,8 +39,9 @@ def conjugate_gradients(
     solution = np.empty(columns.shape)
     for start in range(0, columns.shape[1], _BATCH):
         batch = np.s_[:, start : start + _BATCH]
-        residual = np.array(columns[batch], dtype=np.float64, order="C")
-        solution[batch] = _descend(matrix, nearby, residual, tolerance)
+        solution[batch] = descend(
+            matrix.__matmul__, nearby.solve, columns[batch], tolerance
+        )
     return solution.reshape(right.shape)
 
 
@@ -52,24 +53,33 @@ def iterated_distances(
     return _column_dots(centred.T, conjugate_gradients(matrix, nearby, centred.T, 1e-6))
 
 
-def _descend(
-    matrix: Scatter, nearby: Scatter, residual: FloatArray, tolerance: float
+def descend(
+    multiply: Callable[[FloatArray], FloatArray],
+    precondition: Callable[[FloatArray], FloatArray],
+    right: FloatArray,
+    tolerance: float,
 ) -> FloatArray:
-    solution, direction = np.zeros_like(residual), nearby.solve(residual)
+    """Run conjugate gradients on all columns of `right` at once.
+
+    Both functions take and return a new (p, k) array, and may treat each column
+    as a system of its own.
+    """
+    residual = np.array(right, dtype=np.float64, order="C")
+    solution, direction = np.zeros_like(residual), precondition(residual)
     error = _column_dots(residual, direction)
     goal = tolerance**2 * error
     for _ in range(_MOST_STEPS):
         unsolved = error > goal
         if not unsolved.any():
             return solution
-        image = matrix @ direction
+        image = multiply(direction)
         curvature = np.where(unsolved, _column_dots(direction, image), np.inf)
         if (curvature <= 0).any():
             raise IndefiniteError(NOT_DEFINITE)
         step = error / curvature
         solution += step * direction
         residual -= step * image
-        gradient = nearby.solve(residual)
+        gradient = precondition(residual)
         before = np.where(unsolved, error, np.inf)
         error = _column_dots(residual, gradient)
         direction *= error / before
@@ -114,6 +124,7 @@ def least_eigenpairs(
             diagonal, beside[:-1], select="i", select_range=(0, 0)
         )
         vector = weights[:, 0] @ basis[: len(diagonal)]
-        yield value, abs(beside[-1] * weights[-1, 0]), vector / np.linalg.norm(vector)
+        error = abs(beside[-1] * float(weights[-1, 0]))
+        yield float(value), error, vector / np.linalg.norm(vector)
         if exhausted or len(diagonal) > _MOST_STEPS // 4:
             return

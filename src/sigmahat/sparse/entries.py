@@ -14,6 +14,7 @@ from sigmahat._kernels.thresholds import Positions, sum_products
 from sigmahat._parallel import parallel_map
 from sigmahat._types import BoolArray, Float32Array, FloatArray, Index
 from sigmahat.matrix import Scatter
+from sigmahat.notes import Note
 from sigmahat.sparse.pairs import Pairs
 
 TILE = 512
@@ -59,6 +60,10 @@ class Entries(ABC):
     @abstractmethod
     def marginal(self, columns: Index) -> Self:
         """Return the entries of these columns, at the levels they have in the whole."""
+
+    @abstractmethod
+    def block(self, rows: slice, columns: slice) -> tuple[FloatArray, FloatArray]:
+        """Return the correlations of one tile, and their levels."""
 
     @abstractmethod
     def _tile(self, rows: slice, columns: slice, threshold: float) -> Pairs:
@@ -114,6 +119,11 @@ class SampleEntries(Entries):
         variance = np.maximum(variance, size / 16 + np.finfo(sums.dtype).tiny)
         return np.sqrt(size / variance) / self.scaling.rate(n)
 
+    def block(self, rows: slice, columns: slice) -> tuple[FloatArray, FloatArray]:
+        left, right = self.series[rows], self.series[columns]
+        sums = left @ right.T
+        return sums, self.levels(sums, left**2 @ right.T**2, left.shape[1])
+
     def _tile(self, rows: slice, columns: slice, threshold: float) -> Pairs:
         # Single precision, with a margin for its rounding, finds the few pairs
         # that are worth computing again in double.
@@ -154,7 +164,6 @@ class MatrixEntries(Entries):
         )
 
     def block(self, rows: slice, columns: slice) -> tuple[FloatArray, FloatArray]:
-        """Return the correlations of one tile, and their levels."""
         values = self.correlation.block(rows, columns)
         levels = np.abs(values)
         if self.scaling.kind == "universal":
@@ -180,6 +189,15 @@ class MatrixEntries(Entries):
         return Pairs(i, j, values[within], levels[within])
 
 
+@dataclass(frozen=True, eq=False)
+class Components:
+    """Loadings on uncorrelated factors of variance 1, and the residual entries."""
+
+    loadings: FloatArray
+    residuals: Entries
+    notes: tuple[Note, ...] = ()
+
+
 def entries_of(
     scatter: Scatter,
     scales: FloatArray,
@@ -195,14 +213,19 @@ def entries_of(
     if root is not None and scaling.kind == "adaptive":
         series = np.divide(root.T, scales[:, None], order="C")
         return SampleEntries(scales, len(root), scaling, series)
-    observed = None if empty is None else np.ascontiguousarray(~empty.T, np.float32)
+    observed = None if empty is None else observed_cells(empty)
     correlation = scatter.scaled(1 / scales)
     return MatrixEntries(scales, n_samples, scaling, correlation, observed)
 
 
-def tiles(size: int) -> list[slice]:
-    """Return runs of nearly equal length, none longer than `TILE`."""
-    count = math.ceil(size / TILE)
+def observed_cells(empty: BoolArray) -> Float32Array:
+    """Return a (p, n) array of 0 and 1, whose products count shared rows."""
+    return np.ascontiguousarray(~empty.T, np.float32)
+
+
+def tiles(size: int, longest: int = TILE) -> list[slice]:
+    """Return runs of nearly equal length, none longer than `longest`."""
+    count = math.ceil(size / longest)
     return [slice(k * size // count, (k + 1) * size // count) for k in range(count)]
 
 

@@ -20,12 +20,18 @@ class Rule:
 
     def share(self, x: FloatArray) -> FloatArray:
         """Return the share kept, for 0 <= x <= 1."""
-        *earlier, (_, a, b) = self.pieces
-        powers = x**self.power
-        share = a - b * powers
-        for end, a, b in reversed(earlier):
-            share = np.where(x <= end, a - b * powers, share)
-        return share
+        a, b = self._coefficients(x)
+        return a - b * x**self.power
+
+    def slope(self, x: FloatArray) -> FloatArray:
+        """Return the derivative of `share`."""
+        return -self.power * self._coefficients(x)[1] * x ** (self.power - 1)
+
+    def _coefficients(self, x: FloatArray) -> FloatArray:
+        table = np.array(self.pieces, dtype=float).T
+        if len(self.pieces) == 1:
+            return table[1:, 0]
+        return table[1:].take(np.searchsorted(table[0, :-1], x), axis=1)
 
 
 _SCAD = 3.7  # Fan and Li's choice

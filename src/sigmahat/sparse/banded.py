@@ -1,0 +1,189 @@
+"""A covariance with the entries far from its diagonal set to zero."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, dia_array, eye_array
+
+from sigmahat._base import CovarianceEstimator
+from sigmahat._checks import check_choice, check_integer, check_memory, has_gaps
+from sigmahat._tuning import can_refit
+from sigmahat._types import FloatArray
+from sigmahat.matrix import Dense, Estimate, Scatter, Sparse, repair
+from sigmahat.matrix.iterative import least_eigenpairs
+from sigmahat.notes import Note
+from sigmahat.pilot import fit_pilot
+from sigmahat.pilot.overlap import least_overlap
+from sigmahat.sparse.definite import exceeds
+from sigmahat.sparse.entries import MatrixEntries, Scaling, observed_cells, tiles
+
+_FIRST_LAGS = 512
+# Past this width a full eigendecomposition costs far more than the estimate.
+_LARGEST_REPAIRED = 2000
+
+
+class Banded(CovarianceEstimator):
+    """Covariance with the entries far from the diagonal set to zero.
+
+    For columns with a natural order, such as time or wavelength. Reads
+    O(p * bandwidth) entries of the pilot. Empty cells are never filled, and a
+    pair that shares too few rows gets 0. A band that is not positive definite
+    is repaired, with a note; up to 2,000 columns that gives up its zeros.
+
+    Parameters
+    ----------
+    bandwidth : int or "auto", default="auto"
+        Diagonals kept on each side of the main one. "auto" minimises an unbiased
+        estimate of the squared error of the correlations, in which r has the
+        variance (1 - r²)² / (N - 1) on the N rows that its pair shares.
+    taper : bool, default=False
+        Fade the outer half of the band linearly to zero, which suits
+        correlations that decay smoothly.
+    pilot : covariance estimator, default=None
+        Supplies the entries and handles empty cells. None means `Empirical()`.
+    standardize : bool, default=True
+        False weights each entry's error by its variances in choosing the bandwidth.
+
+    Attributes
+    ----------
+    bandwidth_ : int
+
+    References
+    ----------
+    Bickel and Levina (2008), Annals of Statistics 36, 199-227.
+    Cai, Zhang and Zhou (2010), Annals of Statistics 38, 2118-2144.
+
+    Examples
+    --------
+    >>> noise = np.random.default_rng(0).standard_normal((300, 41))
+    >>> Banded().fit(noise[:, 1:] + 0.5 * noise[:, :-1]).bandwidth_
+    1
+    """
+
+    def __init__(
+        self,
+        bandwidth: int | str = "auto",
+        *,
+        taper: bool = False,
+        pilot: Any = None,
+        standardize: bool = True,
+    ) -> None:
+        self.bandwidth = bandwidth
+        self.taper = taper
+        self.pilot = pilot
+        self.standardize = standardize
+
+    def _estimate(self, X: FloatArray) -> Estimate:
+        if isinstance(self.bandwidth, str):
+            check_choice("bandwidth", self.bandwidth, ["auto"])
+        else:
+            check_integer("bandwidth", self.bandwidth, minimum=0)
+        pilot = fit_pilot(self.pilot, X, entries=True)
+        correlation, scales = pilot.standardized()
+        gaps = has_gaps(X) and can_refit(self.pilot)
+        entries = MatrixEntries(
+            scales,
+            pilot.n_samples,
+            Scaling("correlation", len(scales)),
+            correlation,
+            observed_cells(np.isnan(X)) if gaps else None,
+        )
+        least = least_overlap(len(X)) if gaps else 0
+        notes: list[Note] = []
+        if isinstance(self.bandwidth, str):
+            values, shared = self._best_band(entries, least)
+            text = f"Chose the bandwidth {len(values)} by its estimated error."
+            notes.append(Note("bandwidth", text, bandwidth=len(values)))
+        else:
+            values, shared = _diagonals(entries, min(self.bandwidth, len(scales) - 1))
+        lags, columns = np.nonzero(shared < least)
+        if len(lags):
+            values[lags, columns] = 0.0
+            text = f"Set {{pairs}} to 0 in the band: fewer than {least} shared rows."
+            pairs = np.column_stack([columns, columns + lags + 1])
+            notes.append(Note("thin_pairs", text, columns=pairs, value=0.0))
+        values *= self._weights(len(values))[:, None]
+        band, repairs = _made_definite(_assemble(values))
+        return pilot.with_scatter(
+            band.scaled(scales), *notes, *repairs, bandwidth=len(values)
+        )
+
+    def _weights(self, bandwidth: int) -> FloatArray:
+        """Return the weights of lags 1 to `bandwidth`."""
+        fading = 2 * (1 - np.arange(1, bandwidth + 1) / (bandwidth + 1))
+        return np.minimum(fading, 1.0) if self.taper else np.ones(bandwidth)
+
+    def _best_band(
+        self, entries: MatrixEntries, least: int
+    ) -> tuple[FloatArray, FloatArray]:
+        """Read twice as many lags until the best band lies in the first half."""
+        n_lags, widest = _FIRST_LAGS, entries.size - 1
+        while True:
+            values, shared = _diagonals(entries, min(n_lags, widest))
+            signal, noise = np.empty((2, len(values)))
+            for lag, (r, counts) in enumerate(zip(values, shared, strict=True), 1):
+                r, counts = r[:-lag], counts[:-lag]
+                weights = (counts >= least).astype(float)
+                if not self.standardize:
+                    relative = entries.scales / entries.scales.max()
+                    weights *= (relative[lag:] * relative[:-lag]) ** 2
+                signal[lag - 1] = weights @ r**2
+                noise[lag - 1] = weights @ ((1 - r**2) ** 2 / np.maximum(counts - 1, 1))
+            gains = [
+                (w * (2 - w)) @ signal[: len(w)] - 2 * w @ noise[: len(w)]
+                for w in map(self._weights, range(len(values) + 1))
+            ]
+            best = int(np.argmax(gains))
+            if n_lags >= min(2 * best, widest):
+                return values[:best], shared[:best]
+            n_lags *= 2
+
+
+def _diagonals(entries: MatrixEntries, n_lags: int) -> tuple[FloatArray, FloatArray]:
+    """Return the correlation of columns j and j + lag at [lag - 1, j], and its rows.
+
+    Past the last column the correlation is 0 and the rows are infinite.
+    """
+    p = entries.size
+    check_memory(
+        48 * n_lags * p,
+        f"A band of {n_lags:,} diagonals in {p:,} columns",
+        "Give a smaller bandwidth, or use POET if distant columns are correlated",
+    )
+    values, shared = np.zeros((n_lags, p)), np.full((n_lags, p), np.inf)
+    for rows in tiles(p, max(64, n_lags // 4)):
+        columns = slice(rows.start, min(p, rows.stop + n_lags))
+        block = entries.correlation.block(rows, columns)
+        counts = np.broadcast_to(entries.shared_rows(rows, columns), block.shape)
+        for i, j in enumerate(range(rows.start, rows.stop)):
+            beside = np.s_[i, i + 1 : i + 1 + n_lags]
+            count = len(block[beside])
+            values[:count, j], shared[:count, j] = block[beside], counts[beside]
+    return values, shared
+
+
+def _assemble(diagonals: FloatArray) -> Sparse:
+    n_lags, p = diagonals.shape
+    lower = csr_array(dia_array((diagonals, -1 - np.arange(n_lags)), shape=(p, p)))
+    return Sparse(csr_array(lower + lower.T + eye_array(p)))
+
+
+def _made_definite(band: Sparse) -> tuple[Scatter, tuple[Note, ...]]:
+    if band.size <= _LARGEST_REPAIRED:
+        repaired, notes = repair(band.to_dense())
+        return Dense(repaired) if notes else band, notes
+    if exceeds(band, 1e-6):
+        return band, ()
+    # Shifting every eigenvalue lifts the least as far as `repair` would, in a band.
+    for least, error, _ in least_eigenpairs(band):
+        if error < -least / 20:
+            break
+    shift = 2 * max(-least, error, 1e-3)
+    note = Note(
+        "repair",
+        f"Repaired a band that was not positive definite (least eigenvalue {least:.3g} "
+        f"on the correlation scale) by dividing its correlations by {1 + shift:.3g}.",
+        least_eigenvalue=least,
+    )
+    shifted = csr_array(band.matrix + shift * eye_array(band.size))
+    return Sparse(shifted / (1 + shift)), (note,)
