@@ -4,7 +4,7 @@ import numpy as np
 
 from sigmahat._base import CovarianceEstimator
 from sigmahat._checks import check_varying
-from sigmahat._tuning import Fold, cross_validate
+from sigmahat._tuning import Fold, _on_folds, contiguous_folds
 from sigmahat._types import FloatArray, IntArray
 from sigmahat.auto.filling import fill
 from sigmahat.auto.parts import decompose, mix
@@ -16,7 +16,7 @@ _WEIGHTS = np.linspace(0, 1, 5)
 _FOLDS = 5
 _LEAST_ROWS_TO_TUNE = 10
 # A large table tells the weights apart in fewer folds: as many as fit in this time.
-_TUNING_SECONDS = 0.07
+_TUNING_SECONDS = 0.04
 # A likelihood needs a dense factor, so a wider table is scored on so many columns.
 _MOST_SCORED, _NEIGHBOURHOOD = 1000, 5
 
@@ -65,15 +65,9 @@ def _tune(X: FloatArray, n_jobs: int | None) -> float:
         return 0.0
     seconds = 4e-10 * n * p * (p + 100)
     folds = int(np.clip(_TUNING_SECONDS / seconds, 1, _FOLDS))
-    scores = cross_validate(
-        _deviances,
-        _WEIGHTS,
-        X,
-        n_jobs,
-        n_folds=_FOLDS,
-        n_jobs=1 if folds == 1 else n_jobs,
-        seconds=0,
-    ).scores
+    splits = contiguous_folds(n, _FOLDS)[-folds:]
+    by_fold, _ = _on_folds(_deviances, X, splits, (n_jobs, _WEIGHTS), 1, 0)
+    scores = np.mean(by_fold, axis=0)
     # In a small table the winner is partly luck, so the candidates are averaged
     # by the square roots of their likelihoods.
     odds = np.exp((scores.min() - scores) * n * folds / _FOLDS / 4)

@@ -18,9 +18,11 @@ from sigmahat.matrix.observed import condition
 from sigmahat.notes import Note, counted
 from sigmahat.pilot.overlap import least_overlap
 
-_FACTOR_STEPS, _MOST_EM_STEPS = 6, 100
+_MOST_FACTOR_STEPS, _MOST_EM_STEPS = 6, 100
 # An EM step inverts a p x p matrix, and an m x m one for a row that lacks m cells.
 _MOST_COLUMNS, _MOST_LACKED = 1000, 64
+# The factor fill stops when it moves by this share of the residual sum of squares.
+_SETTLED = 1e-3
 # The EM algorithm stops at a step this much smaller than the sampling error.
 _TOLERANCE = 0.02
 
@@ -63,18 +65,23 @@ def _by_factors(Z: FloatArray, empty: BoolArray) -> FloatArray:
     (n, p), observed = Z.shape, (~empty).astype(np.float64)
     counts = observed.sum(axis=0)
     known = table = np.where(empty, 0.0, Z)
-    count = count_factors(Gram(known / counts**0.5).spectrum(MOST_FACTORS + 1)[0], n, p)
-    variances = np.ones(p)
-    for _ in range(_FACTOR_STEPS):
-        centred = table - table.mean(axis=0)
-        values, vectors = Gram(centred).spectrum(max(1, count))
-        scores = np.column_stack([np.ones(n), centred @ vectors * np.sqrt(n / values)])
-        fitted = _regress(known, observed, scores, variances)
+    variances, count = np.ones(p), 0
+    for _ in range(_MOST_FACTOR_STEPS):
+        root = table - table.mean(axis=0)
+        root /= np.sqrt(Gram(root).diagonal())
+        values, vectors = Gram(root).spectrum(count or MOST_FACTORS + 1)
+        count = count or max(1, count_factors(values, n, p))
+        scores = root @ (vectors * np.sqrt(n / values))[:, :count]
+        fitted = _regress(
+            known, observed, np.column_stack([np.ones(n), scores]), variances
+        )
         residuals = (known - fitted) * observed
-        table = fitted + residuals
+        moves, table = (fitted - table)[empty], fitted + residuals
         # One imagined residual of the usual size steadies a column with few values.
-        squares, dof = Gram(residuals).diagonal(), (counts - scores.shape[1]).clip(0)
+        squares, dof = Gram(residuals).diagonal(), (counts - count - 1).clip(0)
         variances = (squares + squares.sum() / max(1, dof.sum())) / (dof + 1) + 1e-8
+        if moves @ moves < _SETTLED * n * variances.sum():
+            break
     inflation = 1 + (n - counts) * variances / np.maximum(squares, 1e-12)
     return fitted + residuals * np.sqrt(inflation)
 

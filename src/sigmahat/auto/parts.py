@@ -99,13 +99,13 @@ def count_factors(values: FloatArray, n: int, p: int) -> int:
 
 def _thresholds(entries: Entries) -> Iterator[float]:
     """Yield rising thresholds, from one at which a wide result is really sparse."""
-    least = 0.5 * entries.scaling.rate(entries.n_samples)
+    least = 0.75 * entries.scaling.rate(entries.n_samples)
     if entries.size > 2 * TILE:
         sample = entries.marginal(slice(None, None, entries.size // TILE))
         levels = np.sort(sample.surviving(least).levels)[::-1]
         allowed = _MOST_NEIGHBOURS * sample.size**2 // (2 * entries.size)
         least = levels[allowed] if allowed < len(levels) else least
-    return (float(least * 1.15**step) for step in itertools.count())
+    return (float(least * 1.2**step) for step in itertools.count())
 
 
 def mix(spectral: Scatter, sparse: LowRankPlus, weight: float) -> Scatter:
