@@ -76,6 +76,7 @@ def cross_validate(
     X: FloatArray,
     *shared: Any,
     n_folds: int = _N_FOLDS,
+    most_folds: int | None = None,
     n_jobs: int | None,
     seconds: float,
 ) -> Tuning:
@@ -90,10 +91,12 @@ def cross_validate(
         out with a note, unless all are.
     candidates : ndarray
         The first wins a tie, so put the most regular first.
+    most_folds : int, optional
+        Score only this many of the folds, the last.
     seconds : float
         A rough guess of the time for all folds on one thread.
     """
-    splits = contiguous_folds(len(X), n_folds)
+    splits = contiguous_folds(len(X), n_folds)[-(most_folds or n_folds) :]
     by_fold, notes = _on_folds(
         losses, X, splits, (*shared, candidates), n_jobs, seconds
     )
@@ -132,9 +135,8 @@ def by_likelihood(
     the pilot's `entries`. For the sample covariance that is their own; it also
     stays robust with a robust pilot, and exists however few or empty they are.
     """
-    splits = contiguous_folds(len(X), _N_FOLDS)
-    count = _affordable(X.shape[1], fewest=1, most=len(splits))
-    splits = [splits[(2 * k + 1) * len(splits) // (2 * count)] for k in range(count)]
+    count = _affordable(X.shape[1], fewest=1, most=_N_FOLDS)
+    splits = contiguous_folds(len(X), _N_FOLDS)[-count:]
     refits, notes = _on_folds(_refit, X, splits, (path, len(X)), n_jobs, 1e-6 * X.size)
 
     def score(run: FloatArray) -> FloatArray:
