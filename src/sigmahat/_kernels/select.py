@@ -29,6 +29,7 @@ from sigmahat._types import FloatArray
 # After this many trials the values are too irregular for interpolation.
 PATIENCE = 10
 TINY = 5e-324
+_LAST_LANE = 1 << (WIDE - 1)
 
 
 @kernel
@@ -162,11 +163,16 @@ def _collect(values: FloatArray, low: float, high: float, few: FloatArray) -> No
     size = np.uintp(0)
     for first in range(0, len(values), WIDE):
         start = min(first, len(values) - WIDE)  # the last vector overlaps
-        bits = mask_between(values, start, low, high) >> (first - start)
-        while bits:
-            few[size] = values[np.uintp(first + lowest_bit(bits))]
-            size += np.uintp(1)
-            bits &= bits - 1
+        bits = mask_between(values, start, low, high) & (-1 << (first - start))
+        # Most vectors hold two at most: to copy in vain is cheaper than to ask.
+        while True:
+            for _ in range(2):
+                few[size] = values[np.uintp(start + lowest_bit(bits | _LAST_LANE))]
+                size += np.uintp(bits != 0)
+                bits &= bits - 1
+            if not bits:
+                break
+    few[size] = np.inf
 
 
 @kernel

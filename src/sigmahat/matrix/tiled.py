@@ -62,7 +62,7 @@ class Tiled(Scatter):
     @cached_property
     def _whole(self) -> FloatArray:
         check_memory(
-            4 * 8 * self.size**2,
+            6 * 8 * self.size**2,
             f"A whole pairwise matrix of {self.size:,} columns",
             "Use it as the pilot of Banded or Thresholded, or use NormalScores",
         )

@@ -94,7 +94,5 @@ def _with_thin_pairs(
     )
     observed = (~np.isnan(X)).astype(np.float64)
     shared = observed.T @ observed
-    left, right = np.nonzero(np.triu(shared >= least_overlap(n), 1))
-    correlation = np.full((p, p), np.nan)
-    correlation[left, right] = correlation[right, left] = correlations(left, right)
+    correlation = correlations.matrix(shared >= least_overlap(n))
     return correlation, fill_thin_pairs(correlation, shared, n, np.ones(p, bool))

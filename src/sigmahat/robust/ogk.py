@@ -5,12 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from sigmahat._base import CovarianceEstimator
-from sigmahat._checks import check_integer
+from sigmahat._checks import check_integer, check_memory
 from sigmahat._types import FloatArray
 from sigmahat.exceptions import SingularError
 from sigmahat.matrix import Dense, Estimate
 from sigmahat.matrix.cholesky import LEAST_PIVOT, USE_A_REGULARISER, Cholesky
-from sigmahat.matrix.tiled import Tiled
 from sigmahat.notes import Note
 from sigmahat.robust.reweighting import (
     SubsetFit,
@@ -89,6 +88,7 @@ class OGK(CovarianceEstimator):
     def _estimate(self, X: FloatArray) -> Estimate:
         n, p = X.shape
         n_passes = check_integer("n_passes", self.n_passes, minimum=1)
+        check_memory(10 * 8 * p**2, f"OGK of {p:,} columns", "Use Auto or NormalScores")
         location, root, whitened = orthogonalise(
             X, find_scale(self.scale), n_passes, self.n_jobs
         )
@@ -119,33 +119,31 @@ def orthogonalise(
 
     The raw covariance is ``A @ A.T``.
     """
-    scale, p = scale.unsigned(), X.shape[1]  # an eigenvector has no sign
-    Z, location, scales = standardize(X, scale)
-    root, whitener = np.diag(scales), np.eye(p)
+    scale = scale.unsigned()  # an eigenvector has no sign
+    Z, location, units = standardize(X, scale)
+    root = np.eye(len(units))
     for _ in range(n_passes):
-        correlation = Tiled(
-            PairCorrelations.of(Z, scale, n_jobs), np.arange(p), np.ones(p)
-        )
-        axes = np.linalg.eigh(correlation.to_dense())[1]
-        Z, root, whitener = Z @ axes, root @ axes, whitener @ axes
+        axes = np.linalg.eigh(PairCorrelations.of(Z, scale, n_jobs).matrix())[1]
+        Z, root = Z @ axes, root @ axes
         centres, spreads = location_and_scale(Z, scale)
-        _check_spreads(spreads, whitener)
-        location = location + root @ centres
-        Z, root, whitener = (Z - centres) / spreads, root * spreads, whitener / spreads
-    return location, root, Z
+        flat = spreads**2 <= LEAST_PIVOT
+        if flat.any():
+            raise _collinear_error(np.linalg.inv(root)[flat])
+        location = location + units * (root @ centres)
+        Z -= centres
+        Z /= spreads
+        root *= spreads
+    return location, units[:, None] * root, Z
 
 
-def _check_spreads(spreads: FloatArray, directions: FloatArray) -> None:
-    """Refuse directions of the standardised columns in which only rounding varies."""
-    lengths = np.linalg.norm(directions, axis=0)
-    flat = (spreads / lengths) ** 2 <= LEAST_PIVOT
-    if flat.any():
-        involved = np.abs(directions[:, flat] / lengths[flat]).max(axis=1) > 1e-5
-        raise SingularError(
-            "The robust scale is 0 along a combination of {columns}: on most rows "
-            f"they are collinear. Drop the redundant ones, or {USE_A_REGULARISER}.",
-            columns=np.flatnonzero(involved),
-        )
+def _collinear_error(combinations: FloatArray) -> SingularError:
+    sizes = np.abs(combinations)
+    involved = (sizes > 1e-5 * sizes.max(axis=1, keepdims=True)).any(axis=0)
+    return SingularError(
+        "The robust scale is 0 along a combination of {columns}: on most rows "
+        f"they are collinear. Drop the redundant ones, or {USE_A_REGULARISER}.",
+        columns=np.flatnonzero(involved),
+    )
 
 
 def _too_few_to_reweight(kept: int, p: int) -> Note:

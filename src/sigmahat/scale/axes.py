@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from sigmahat._checks import check_integer
+from sigmahat._kernels.jit import plain
+from sigmahat._kernels.samples import PADDING, copy_whole
 from sigmahat._labels import Labels, read_array
 from sigmahat._types import FloatArray, IntArray, TableLike
 from sigmahat.exceptions import InputError, TooFewRowsError
@@ -28,6 +30,12 @@ def along(
 
     One slice gives a float, and more give an array, labelled if `x` was.
     """
+    # For one ordinary vector, the general path would take longer than the statistic.
+    vector = type(x) is np.ndarray and x.ndim == 1 and x.dtype == float
+    if vector and axis in (0, None) and len(x) >= least:
+        samples, counts = np.empty((1, len(x) + PADDING)), np.empty(1, np.intp)
+        if copy_whole(plain(x), largest, samples, counts):
+            return measure(samples, counts).item(1)
     values, labels = read_array(x, largest=largest)
     if axis is None or (axis == 0 and values.ndim == 1):
         out, counts = measure_columns(values.reshape(-1, 1), measure)

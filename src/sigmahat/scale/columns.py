@@ -13,7 +13,7 @@ from sigmahat.matrix.estimate import count_observed
 from sigmahat.scale.measures import Measure, Scale, find_scale, mad
 
 # A block of this many cells stays in the cache, yet outlasts the calls around it.
-BLOCK_CELLS = 50_000
+BLOCK_CELLS = 200_000
 _CACHE_LINE_CELLS = 8
 
 

@@ -18,20 +18,19 @@ class Correction:
     table: tuple[float, ...]
     series: tuple[tuple[float, ...], ...]
 
+    @functools.lru_cache(maxsize=4096)  # noqa: B019  (instances are constants)
+    def factor(self, n: int) -> float:
+        if n - 2 < len(self.table):
+            return self.table[max(n - 2, 0)]
+        series = self.series[n % len(self.series)]
+        return 1 / (1 + sum(a / n**power for power, a in enumerate(series, 1)))
+
     def factors(self, counts: IntArray) -> FloatArray | float:
         """Return the factor for each sample size, or one if they are all equal."""
         sizes = counts.tolist()
         if sizes.count(sizes[0]) == len(sizes):
-            return _factor(self, sizes[0])
-        return np.array([_factor(self, n) for n in sizes])
-
-
-@functools.lru_cache(maxsize=4096)
-def _factor(correction: Correction, n: int) -> float:
-    if n - 2 < len(correction.table):
-        return correction.table[max(n - 2, 0)]
-    series = correction.series[n % len(correction.series)]
-    return 1 / (1 + sum(a / n**power for power, a in enumerate(series, 1)))
+            return self.factor(sizes[0])
+        return np.array([self.factor(n) for n in sizes])
 
 
 # fmt: off

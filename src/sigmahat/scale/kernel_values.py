@@ -11,7 +11,7 @@ from sigmahat._checks import check_choice, check_memory
 from sigmahat._kernels.pair_select import select_pair, workspace
 from sigmahat._kernels.samples import PADDING
 from sigmahat._kernels.sorted_scales import clipped_moments, rank_at
-from sigmahat._types import FloatArray
+from sigmahat._types import FloatArray, IntArray
 from sigmahat.exceptions import ParameterError
 
 Kernel: TypeAlias = Callable[[FloatArray, FloatArray], FloatArray]
@@ -70,8 +70,8 @@ class Means(KernelValues):
         # Count ordered pairs, self-pairs included. Each mean that is not clipped
         # is half of each partner, so by symmetry a value counts once per partner.
         x, n = self.x, len(self.x)
-        below = x.searchsorted(2 * low - x, side="left")
-        through = x.searchsorted(2 * high - x, side="right")
+        below = _mutual(x.searchsorted(2 * low - x, side="left"))
+        through = _mutual(x.searchsorted(2 * high - x, side="right"))
         shares = 1 / (n * (n - 1))
         clipped = low * (below.sum() * shares) + high * ((n - through).sum() * shares)
         inside = x @ ((through - below) * shares)
@@ -130,6 +130,16 @@ def _evaluate(kernel: Kernel, x: FloatArray) -> Listed:
             "pair of their elements. Wrap a function of numbers in np.vectorize."
         )
     return Listed(values)
+
+
+def _mutual(partners: IntArray) -> IntArray:
+    """Cut falling counts of partners to the pairs that both sides count.
+
+    Rounding can put a pair on a boundary for one of its values only.
+    """
+    n = len(partners)
+    counted_by = n - np.bincount(partners, minlength=n).cumsum()[:n]
+    return np.minimum(partners, counted_by)
 
 
 def _padded(x: FloatArray) -> FloatArray:

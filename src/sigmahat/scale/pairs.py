@@ -38,6 +38,16 @@ class PairCorrelations:
             columns, np.isnan(columns[:, :n]).any(axis=1), scale.unsigned(), n_jobs
         )
 
+    def matrix(self, wanted: BoolArray | None = None) -> FloatArray:
+        """Return the whole matrix, with NaN for the pairs that are not `wanted`."""
+        positions = np.arange(len(self.columns))
+        upper = positions[:, None] < positions
+        left, right = np.nonzero(upper if wanted is None else upper & wanted)
+        matrix = np.full(upper.shape, np.nan)
+        matrix[left, right] = matrix[right, left] = self(left, right)
+        matrix[positions, positions] = 1.0
+        return matrix
+
     def __call__(self, left: IntArray, right: IntArray) -> FloatArray:
         pairs = plain(np.column_stack([left, right]), np.intp)
         seconds_each = 2 * self.columns.shape[1] * self.scale.seconds
@@ -62,7 +72,7 @@ def _correlate(
     size = min(len(pairs), max(1, BLOCK_CELLS // (2 * width)))
     samples, counts = np.empty((2 * size, width)), np.empty(2 * size, np.intp)
     scales, units = np.empty(2 * len(pairs)), np.ones(pairs.shape)
-    gapped = np.flatnonzero(ragged[pairs].any(axis=1))
+    gapped = np.flatnonzero(ragged[pairs[:, 0]] | ragged[pairs[:, 1]])
     # Columns are standardised again on the rows that they share, or a stormy
     # stretch would pass for correlation. A scale of 0 there is of no use.
     for first in range(0, len(gapped), size):
