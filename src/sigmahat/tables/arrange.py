@@ -13,7 +13,7 @@ from sigmahat._checks import check_memory
 from sigmahat._types import FloatArray
 from sigmahat.exceptions import FileFormatError, LabelError
 from sigmahat.notes import Note
-from sigmahat.tables.cells import DATE, Cells, Kind
+from sigmahat.tables.cells import Cells, Kind, nearly_numbers
 from sigmahat.tables.dates import as_text, read_dates
 from sigmahat.tables.sheet import Sheet, quoted
 
@@ -33,7 +33,8 @@ class Upright:
 
 
 def unique_names(names: list[str]) -> tuple[list[str], list[Note]]:
-    """Number the second and later columns of one name."""
+    """Name the nameless by their place, and number the later columns of one name."""
+    names = [name or f"column {j + 1}" for j, name in enumerate(names)]
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if not repeated:
         return names, []
@@ -68,7 +69,7 @@ def find_label_column(sheet: Sheet, candidates: list[int]) -> int | None:
     first = candidates[0]
     if first not in texts and first == 0 and _numbers_are_labels(sheet):
         return first
-    return next((j for j in texts if _is_unique(sheet.columns[j])), None)
+    return next((j for j in texts if _holds_names(sheet.columns[j])), None)
 
 
 def _text_columns(sheet: Sheet, candidates: list[int]) -> dict[int, bool]:
@@ -91,14 +92,9 @@ def _text_columns(sheet: Sheet, candidates: list[int]) -> dict[int, bool]:
     return dict(sorted(found.items()))
 
 
-def _is_unique(column: pl.Series) -> bool:
-    labels = as_text(column)
-    labels = labels.filter(labels != "")
-    measured = labels.head(_PROBES).str.contains(r"^\W*[0-9]+[.,][0-9]")
-    return (
-        labels.n_unique() == len(labels)
-        and not (measured & ~labels.head(_PROBES).str.contains(DATE)).any()
-    )
+def _holds_names(column: pl.Series) -> bool:
+    probes = as_text(column.head(_PROBES))
+    return _is_unique(column) and nearly_numbers(probes).sum() <= len(probes) / 2
 
 
 def _numbers_are_labels(sheet: Sheet) -> bool:
@@ -107,11 +103,11 @@ def _numbers_are_labels(sheet: Sheet) -> bool:
     if not (column.dtype == pl.String or column.dtype.is_numeric()):
         return False
     if TIME_NAME.fullmatch(name) or _LABEL_NAME.fullmatch(name):
-        return _is_filled_and_unique(column)
+        return _is_unique(column)
     if not as_text(column.head(_PROBES)).str.contains("^[0-9]*$").all():
         return False
     if not name and any(sheet.names):
-        return _is_filled_and_unique(column)
+        return _is_unique(column)
     readings = read_dates(column)
     if not readings or np.isnat(readings[0]).any() or len(column) < 3:
         return False
@@ -119,7 +115,7 @@ def _numbers_are_labels(sheet: Sheet) -> bool:
     return bool(((steps > 0).all() or (steps < 0).all()) and np.median(abs(steps)) < 93)
 
 
-def _is_filled_and_unique(column: pl.Series) -> bool:
+def _is_unique(column: pl.Series) -> bool:
     labels = as_text(column)
     labels = labels.filter(labels != "")
     return 0 < len(labels) == labels.n_unique()
@@ -146,10 +142,8 @@ def widen(sheet: Sheet, row: int, name: int, values: FloatArray) -> Upright:
     filled = ((keys[0] != "") & (keys[1] != "")).to_numpy()
     if (stray := ~filled & ~np.isnan(values)).any():
         i = int(stray.argmax())
-        raise FileFormatError(
-            f"A value lacks its label: found {sheet.cell(i, name if keys[0][i] else row)}"
-            ". Fill in every label of a long table."
-        )
+        blank = sheet.cell(i, name if keys[0][i] else row)
+        raise FileFormatError(f"A value lacks its label: found {blank}. Fill it in.")
     keys = [key.filter(filled) for key in keys]
     rows, names = (key.unique(maintain_order=True) for key in keys)
     check_memory(
@@ -181,9 +175,7 @@ def widen(sheet: Sheet, row: int, name: int, values: FloatArray) -> Upright:
 def transposed(table: Upright, has_header: bool) -> Upright:
     """Swap rows and columns, with their labels."""
     given = [""] * len(table.values) if table.rows is None else as_text(table.rows)
-    names, notes = unique_names(
-        [name or f"column {j + 1}" for j, name in enumerate(given)]
-    )
+    names, notes = unique_names(list(given))
     rows = pl.Series(table.names) if has_header else None
     notes = [*table.notes, Note("transposed", "Read each line as a variable."), *notes]
     return replace(table, values=table.values.T, names=names, rows=rows, notes=notes)

@@ -24,6 +24,8 @@ DATE = (
     r"[0-9]{1,4}(?:(?:st|nd|rd|th)?[-/., ]+[0-9]{2,4})?"
     r")(?:,?[ T][0-9]{1,2}:[0-9]{2}.*)?$"
 )
+# A measurement that is not quite a number, such as "<0.5" or "12 kg".
+_NEARLY_A_NUMBER = r"^(?:[A-Z]{3} )?[^\pL\d#]*\d[\d.,' ]*(?: \pL{1,4}|[^\pL\d]*)$"
 _LOOKALIKES = {"\xa0": " ", "\u202f": " ", "\u2009": " ", "−": "-", "’": "'"}
 _WORDS = {"true": 1.0, "false": 0.0}
 
@@ -73,6 +75,12 @@ class Cells:
         if dressed.any():
             values[dressed] = _undress(text.filter(dressed))
         return values
+
+
+def nearly_numbers(words: pl.Series) -> pl.Series:
+    """Tell which cells were meant as measurements, whatever is wrong with them."""
+    words = words.str.strip_chars()
+    return words.str.contains(_NEARLY_A_NUMBER) & ~words.str.contains(DATE)
 
 
 def _number(decimal: str) -> str:

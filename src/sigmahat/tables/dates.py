@@ -10,7 +10,7 @@ from sigmahat.exceptions import ParameterError
 
 Times: TypeAlias = NDArray[np.datetime64]
 
-_ISO = ["%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"]
+_ISO = ["%Y-%m-%d", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S%.f"]
 # Other spellings are read after their punctuation has been turned into spaces.
 _DAYS = ["%Y %m %d", "%Y %B %d", "%d %B %Y", "%B %d %Y", "%d %m %Y", "%m %d %Y"]
 _DAYS += ["%d %B %y", "%B %d %y", "%d %m %y", "%m %d %y"]
@@ -29,6 +29,7 @@ _REWRITES = [
     (r"\bsept\b", "sep"),
     (r"[-/., ]+", " "),
 ]
+_MIDNIGHT = " 00:00:00"
 _QUARTERS = {"q1": " 03", "q2": " 06", "q3": " 09", "q4": " 12"}
 _YEARS = np.array(["1600", "2200"], "datetime64[us]")
 
@@ -64,13 +65,17 @@ def read_dates(labels: pl.Series, date_format: str | None = None) -> list[Times]
 
 
 def as_text(labels: pl.Series) -> pl.Series:
-    """Return labels as they would be written, with whole numbers bare."""
+    """Return labels as they would be written, with whole numbers and days bare."""
     text = labels.cast(pl.String).fill_null("")
     if labels.dtype.is_float():
         return text.str.strip_suffix(".0")
     if labels.dtype == pl.Datetime:
         text = text.str.replace(r"\.0+\b", "")
-    return text.str.strip_chars().str.strip_suffix(" 00:00:00")
+    text = text.str.strip_chars()
+    if not text.head(10).str.ends_with(_MIDNIGHT).any():
+        return text
+    days = text.str.strip_suffix(_MIDNIGHT)
+    return text if days.str.contains(":", literal=True).any() else days
 
 
 def _other_readings(text: pl.Series, probes: pl.Series) -> list[Times]:

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from sigmahat._types import BoolArray, FloatArray
+from sigmahat._types import BoolArray, FloatArray, IntArray
 from sigmahat.exceptions import FileFormatError, NotNumericError
 from sigmahat.notes import Note, counted
-from sigmahat.tables.cells import CURRENCY, DATE, DOUBTFUL_EMPTY, Cells
+from sigmahat.tables.cells import CURRENCY, DOUBTFUL_EMPTY, Cells, nearly_numbers
+from sigmahat.tables.options import Format
 from sigmahat.tables.sheet import Sheet, quoted
 
+_OTHER_MARK = {".": ",", ",": "."}
 _MARK_NAMES = {".": "point", ",": "comma"}
-# A measurement that is not quite a number, such as "<0.5" or "12 kg".
-_NEARLY_A_NUMBER = r"^(?:[A-Z]{3} )?[^\pL0-9]*[0-9][0-9.,' ]*(?: \pL{1,4}|[^\pL0-9]*)$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,31 +26,40 @@ class Numbers:
     notes: list[Note]
 
 
-def read_numbers(
-    sheet: Sheet, chosen: list[int], decimal: str | None, na_values: Sequence[str]
-) -> Numbers:
+def read_numbers(sheet: Sheet, chosen: list[int], form: Format) -> Numbers:
     """Convert the `chosen` columns of a sheet."""
-    n = len(sheet.columns[0])
-    values = np.empty((len(chosen), n))
-    is_text = np.zeros(len(chosen), bool)
-    written, notes, has_floats = [], [], False
-    for k, j in enumerate(chosen):
-        column = sheet.columns[j]
-        if column.dtype == pl.String:
-            written.append(k)
-        elif column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
-            values[k], has_floats = column.cast(pl.Float64).to_numpy(), True
-        else:
-            values[k], is_text[k] = np.nan, True
-    if written:
-        block = _Block.of(sheet, [chosen[k] for k in written], na_values)
-        decimal = decimal or ("." if has_floats else block.decimal_mark())
+    kinds = [sheet.columns[j].dtype for j in chosen]
+    written = np.array([kind == pl.String for kind in kinds], bool)
+    typed = np.array(
+        [k.is_numeric() or k in (pl.Boolean, pl.Null) for k in kinds], bool
+    )
+    columns, is_text, notes = np.array(chosen, np.intp), ~typed, []
+    values = _as_floats(sheet, columns[typed])
+    if not typed.all():
+        known, values = values, np.full((len(chosen), len(sheet.columns[0])), np.nan)
+        values[typed] = known
+    if written.any():
+        block = _Block.of(sheet, columns[written].tolist(), form.na_values)
+        decimal = form.decimal or ("." if typed.any() else block.decimal_mark())
+        if form.decimal is None:
+            block.check_thousands(decimal)
         values[written], is_text[written] = block.convert(decimal)
         notes = block.notes(decimal, ~is_text[written])
-    for code in pl.Series(na_values, dtype=pl.String).str.replace(",", "."):
-        if (number := pl.Series([code]).cast(pl.Float64, strict=False)[0]) is not None:
-            values[values == number] = np.nan
+    if form.na_values:
+        codes = Cells.of(pl.Series(form.na_values), [])
+        numbers = np.where(codes.with_point, codes.numbers("."), codes.numbers(","))
+        values = np.where(np.isin(values, numbers), np.nan, values)
     return Numbers(values.T, is_text, notes)
+
+
+def _as_floats(sheet: Sheet, columns: IntArray) -> FloatArray:
+    """Return columns that are numbers already, one in each row."""
+    if not len(columns):
+        return np.empty((0, len(sheet.columns[0])))
+    frame = pl.DataFrame({str(j): sheet.columns[j] for j in columns})
+    if set(frame.dtypes) != {pl.Float64}:
+        frame = frame.cast(pl.Float64)
+    return frame.to_numpy(writable=True).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,14 +92,25 @@ class _Block:
         if for_point or for_comma:
             return "." if for_point >= for_comma else ","
         # Every number is now whole or like 1.234, which may be a thousand times more.
-        usual, other = ",." if self.sheet.separator == ";" else ".,"
+        usual = "," if self.sheet.separator == ";" else "."
         marked = point & self._having(f"[{usual}]")
-        doubtful = point & self._having(f"[{other}]")
+        doubtful = point & self._having(f"[{_OTHER_MARK[usual]}]")
         if self.sheet.separator not in (",", ";"):
             doubtful |= marked & (point & ~marked).any(axis=1, keepdims=True)
         if doubtful.any():
             raise self._ambiguous(doubtful)
         return usual if marked.any() else "."
+
+    def check_thousands(self, decimal: str) -> None:
+        """Refuse 1,234 among decimals such as 1.5: it may be a slip for 1.234."""
+        valid = self.cells.with_point if decimal == "." else self.cells.with_comma
+        either = self._shaped(self.cells.with_point & self.cells.with_comma)
+        grouped = self._shaped(valid) & self._having(f"[{_OTHER_MARK[decimal]}]")
+        if (grouped & ~either).any():  # 1,234.5 or 1,234,567 shows the file's habit
+            return
+        fractional = self._shaped(valid) & self._having(f"[{decimal}]")
+        if (doubtful := grouped & fractional.any(axis=1, keepdims=True)).any():
+            raise self._ambiguous(doubtful)
 
     def _ambiguous(self, cells: BoolArray) -> FileFormatError:
         return FileFormatError(
@@ -112,8 +132,8 @@ class _Block:
 
     def _check_is_text(self, k: int, number: BoolArray, other: BoolArray) -> None:
         """Refuse to set aside a column that was meant to hold numbers."""
-        words = self.sheet.columns[self.columns[k]].filter(other[k]).str.strip_chars()
-        nearly = words.str.contains(_NEARLY_A_NUMBER) & ~words.str.contains(DATE)
+        words = self.sheet.columns[self.columns[k]].filter(other[k])
+        nearly = nearly_numbers(words)
         n_numbers = number[k].sum() + nearly.sum()
         if n_numbers and n_numbers >= words.filter(~nearly).n_unique():
             here = other & (np.arange(len(other)) == k)[:, None]
@@ -142,7 +162,7 @@ class _Block:
 
     def notes(self, decimal: str, numeric: BoolArray) -> list[Note]:
         """Say how the cells of the `numeric` columns were understood."""
-        group = "," if decimal == "." else "."
+        group = _OTHER_MARK[decimal]
         number = numeric[:, None] & ~self._shaped(self.cells.empty)
         notes = []
         if decimal == ",":

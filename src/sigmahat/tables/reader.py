@@ -1,19 +1,20 @@
 """`read_table`: one door for every file."""
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from sigmahat._checks import check_choice, check_integer
 from sigmahat.exceptions import FileFormatError, NotNumericError, ParameterError
 from sigmahat.notes import Note
-from sigmahat.tables import arrange, source
+from sigmahat.tables import arrange, binary
 from sigmahat.tables.arrange import Upright, locate
+from sigmahat.tables.content import Source, read_content
 from sigmahat.tables.delimited import read_delimited
 from sigmahat.tables.numbers import read_numbers
+from sigmahat.tables.options import Format
 from sigmahat.tables.sheet import Sheet, quoted
 from sigmahat.tables.usable import FileTable, make_usable, set_aside
 
@@ -21,7 +22,7 @@ _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def read_table(
-    path: source.Source,
+    path: Source,
     *,
     prices: bool = False,
     columns: Sequence[str] | None = None,
@@ -80,97 +81,94 @@ def read_table(
     Examples
     --------
     >>> import io
-    >>> text = "Yields\\n\\nday;A;B\\n02.01.2024;1,5%;n/a\\n03.01.2024;2%;4\\n04.01.2024;1%;5"
+    >>> text = "Yields\\n\\nbond;A;B\\nshort;1,5%;n/a\\nmid;2%;4\\nlong;1%;5"
     >>> table = read_table(io.BytesIO(text.encode()))
     >>> table.labels.columns, table.values[0]
     (['A', 'B'], array([0.015,   nan]))
     """
-    codes = [str(code).strip() for code in _as_list(na_values)]
-    separator = "\t" if separator in ("tab", "\\t") else separator
-    _check_options(separator, decimal, lines)
-    data = source.read_bytes(path)
-    if data.startswith(b"PAR1") and b"\0" in data[:4096]:
-        found = source.read_parquet(data)
-    elif data.startswith(b"\x93NUMPY"):
-        found = source.read_npy(data)
-    elif data.startswith(_WORKBOOK_STARTS):
-        found = source.read_workbook(
-            data, sheet=sheet, header=header, lines=lines, na_values=codes
-        )
-    else:
-        data, notes = source.to_utf8(data, encoding)
-        found = read_delimited(
-            data,
-            separator=separator,
-            decimal=decimal,
-            header=header,
-            lines=lines,
-            na_values=codes,
-        )
-        found = replace(found, notes=(*notes, *found.notes))
-    del data
-    wanted = None if columns is None else list(map(str, _as_list(columns)))
-    unwanted = list(map(str, _as_list(exclude)))
-    table = _upright(found, index, wanted, unwanted, transpose, long, decimal, codes)
+    form = Format(
+        na_values=[code.strip() for code in _as_texts(na_values)],
+        header=header,
+        separator="\t" if separator in ("tab", "\\t") else separator,
+        decimal=decimal,
+        encoding=encoding,
+        sheet=sheet,
+        lines=lines,
+    )
+    wanted = None if columns is None else _as_texts(columns)
+    choice = _Choice(index, wanted, _as_texts(exclude))
+    table = _upright(_read_sheet(path, form), form, choice, transpose, long)
     return make_usable(
         table, prices=prices, date_format=date_format, keep_columns=wanted is not None
     )
 
 
-def _as_list(items: Sequence[str | float] | float) -> list[str | float]:
-    return [items] if isinstance(items, str | int | float) else list(items)
+def _as_texts(items: Iterable[object] | float) -> list[str]:
+    return list(map(str, [items] if isinstance(items, str | int | float) else items))
 
 
-def _check_options(
-    separator: str | None, decimal: str | None, lines: tuple[int, int] | None
-) -> None:
-    if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
-        raise ParameterError(
-            f"separator must be one character, such as ';' or 'tab', not {separator!r}."
-        )
-    if decimal is not None:
-        check_choice("decimal", decimal, [".", ","])
-    if lines is not None:
-        first = check_integer("The first line", lines[0], minimum=1)
-        check_integer("The last line", lines[1], minimum=first)
+@dataclass(frozen=True)
+class _Choice:
+    """The columns that the user asked for."""
+
+    index: str | bool | None
+    columns: list[str] | None
+    exclude: list[str]
+
+    def among(self, names: list[str]) -> list[int]:
+        unwanted = set(locate(self.exclude, names))
+        wanted = locate(names if self.columns is None else self.columns, names)
+        return [j for j in wanted if j not in unwanted]
+
+
+def _read_sheet(path: Source, form: Format) -> Sheet:
+    content = read_content(path)
+    start = content.data[:4096]
+    if start.startswith(b"PAR1") and b"\0" in start:
+        return binary.read_parquet(bytes(content.data))
+    if start.startswith(b"\x93NUMPY"):
+        return binary.read_npy(bytes(content.data))
+    if start.startswith(_WORKBOOK_STARTS):
+        return binary.read_workbook(bytes(content.data), form)
+    return read_delimited(content, form)
 
 
 def _upright(
     sheet: Sheet,
-    index: str | bool | None,
-    columns: list[str] | None,
-    exclude: list[str],
+    form: Format,
+    choice: _Choice,
     transpose: bool,
     long: tuple[str, str, str] | None,
-    decimal: str | None,
-    na_values: list[str],
 ) -> Upright:
     """Return the chosen variables as columns of numbers."""
     sheet = _without_margins(sheet)
-    names, renamed = arrange.unique_names(
-        list(map(sheet.name, range(len(sheet.names))))
-    )
-    layout = locate(long, names) if long else None
-    if not (long or transpose or index is not None):
+    names, renamed = arrange.unique_names(sheet.names)
+    layout: Sequence[int] | None = locate(long, names) if long else None
+    if not (long or transpose or choice.index is not None):
         layout = arrange.find_long_layout(sheet)
     if layout:
-        if len(layout) != 3:
-            raise ParameterError("long takes three columns: rows, names and values.")
-        row, name, value = layout
-        numbers = read_numbers(sheet, [value], decimal, na_values)
-        _check_numeric([names[value]] * bool(numbers.is_text[0]))
-        table = arrange.widen(sheet, row, name, numbers.values[:, 0])
-        table = replace(table, notes=[*numbers.notes, *table.notes])
+        table = _from_long(sheet, form, layout)
     elif transpose:
-        table = _labelled(sheet, names, index, None, [], decimal, na_values)
+        table = _labelled(sheet, names, form, _Choice(choice.index, None, []))
         table = arrange.transposed(table, any(sheet.names))
     else:
-        table = _labelled(sheet, names, index, columns, exclude, decimal, na_values)
+        table = _labelled(sheet, names, form, choice)
     if layout or transpose:
-        chosen = _choose(table.names, columns, exclude)
+        chosen = choice.among(table.names)
         kept = [table.names[j] for j in chosen]
         table = replace(table, values=table.values[:, chosen], names=kept)
     return replace(table, notes=[*sheet.notes, *renamed, *table.notes])
+
+
+def _from_long(sheet: Sheet, form: Format, layout: Sequence[int]) -> Upright:
+    if len(layout) != 3:
+        raise ParameterError("long takes three columns: rows, names and values.")
+    row, name, value = layout
+    numbers = read_numbers(sheet, [value], form)
+    if numbers.is_text[0]:
+        raise _not_numeric([sheet.name(value)])
+    table = arrange.widen(sheet, row, name, numbers.values[:, 0])
+    return replace(table, notes=[*numbers.notes, *table.notes])
 
 
 def _without_margins(sheet: Sheet) -> Sheet:
@@ -188,42 +186,28 @@ def _without_margins(sheet: Sheet) -> Sheet:
     )
 
 
-def _choose(
-    names: list[str], columns: list[str] | None, exclude: list[str]
-) -> list[int]:
-    unwanted = set(locate(exclude, names))
-    wanted = range(len(names)) if columns is None else locate(columns, names)
-    return [j for j in wanted if j not in unwanted]
-
-
-def _labelled(
-    sheet: Sheet,
-    names: list[str],
-    index: str | bool | None,
-    columns: list[str] | None,
-    exclude: list[str],
-    decimal: str | None,
-    na_values: list[str],
-) -> Upright:
+def _labelled(sheet: Sheet, names: list[str], form: Format, choice: _Choice) -> Upright:
     """Split a sheet into row labels, numbers, and text that is set aside."""
-    chosen, label, rows, notes = _choose(names, columns, exclude), None, None, []
-    if isinstance(index, str):
-        (label,) = locate([index], names)
-    elif index is not False:
-        candidates = _choose(names, None, [*exclude, *(columns or [])])
-        label = arrange.find_label_column(sheet, candidates)
+    chosen, label, rows, notes = choice.among(names), None, None, []
+    if isinstance(choice.index, str):
+        (label,) = locate([choice.index], names)
+    elif choice.index is not False:
+        spoken_for = {*choice.exclude, *(choice.columns or [])}
+        free = [j for j, name in enumerate(names) if name not in spoken_for]
+        label = arrange.find_label_column(sheet, free)
     if label is not None:
         chosen = [j for j in chosen if j != label]
         rows = sheet.columns[label].alias(sheet.names[label])
         notes.append(Note("labels", f"Rows are labelled by {quoted([names[label]])}."))
-    numbers = read_numbers(sheet, chosen, decimal, na_values)
+    numbers = read_numbers(sheet, chosen, form)
     values, kept = numbers.values, [names[j] for j in chosen]
     if text := list(itertools.compress(kept, numbers.is_text)):
-        _check_numeric(text if columns else [])
+        if choice.columns:
+            raise _not_numeric(text)
         notes.append(set_aside("text", text))
         values = values[:, ~numbers.is_text]
         kept = list(itertools.compress(kept, ~numbers.is_text))
-    if kept and len(values) > 9 and (np.diff(values[:, 0]) == 1).all():
+    if kept and len(values) > 9 and (np.diff(values[:1000, 0]) == 1).all():
         message = (
             f"Column {quoted(kept[:1])} counts the rows, and was read as a variable. "
             "If it is not one, pass it to --index or --exclude."
@@ -232,8 +216,5 @@ def _labelled(
     return Upright(values, kept, rows, [*numbers.notes, *notes])
 
 
-def _check_numeric(text_columns: list[str]) -> None:
-    if text_columns:
-        raise NotNumericError(
-            f"There is text in {quoted(text_columns)}. Choose columns of numbers."
-        )
+def _not_numeric(names: list[str]) -> NotNumericError:
+    return NotNumericError(f"There is text in {quoted(names)}. Choose numeric columns.")

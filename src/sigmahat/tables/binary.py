@@ -1,0 +1,91 @@
+"""Parquet, NumPy and Excel files as sheets."""
+
+import io
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from sigmahat._checks import check_choice
+from sigmahat._labels import read_array
+from sigmahat.exceptions import FileFormatError
+from sigmahat.notes import Note
+from sigmahat.tables.content import check_size
+from sigmahat.tables.layout import find_table
+from sigmahat.tables.options import Format
+from sigmahat.tables.sheet import Sheet, quoted
+
+# pandas stores an unnamed index last, under such a name.
+_PANDAS_INDEX = "__index_level_0__"
+
+
+def read_parquet(data: bytes) -> Sheet:
+    try:
+        scan = pl.scan_parquet(io.BytesIO(data))
+        n_rows = scan.select(pl.len()).collect().item()
+        check_size(8 * n_rows * len(scan.collect_schema()))
+        columns = scan.collect().get_columns()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise _damaged("Parquet", error) from None
+    columns.sort(key=lambda column: column.name != _PANDAS_INDEX)
+    return Sheet(columns, [c.name if c.name != _PANDAS_INDEX else "" for c in columns])
+
+
+def read_npy(data: bytes) -> Sheet:
+    try:
+        array = np.load(io.BytesIO(data), allow_pickle=False)
+    except (ValueError, EOFError, MemoryError) as error:
+        raise _damaged("NumPy", error) from None
+    if array.ndim not in (1, 2) or not array.size:
+        raise FileFormatError(
+            f"The array has shape {array.shape}. Save rows and columns of numbers."
+        )
+    values = read_array(array.reshape(len(array), -1))[0]
+    names = [f"column {j + 1}" for j in range(values.shape[1])]
+    return Sheet([pl.Series(column) for column in values.T], names)
+
+
+def read_workbook(data: bytes, form: Format) -> Sheet:
+    """Return the table in one sheet: the one named, or the one with most numbers."""
+    import fastexcel
+
+    def load(name: str, kind: "fastexcel.DType") -> pl.DataFrame:
+        cells = book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind)
+        check_size(40 * cells.width * cells.height)
+        return pl.DataFrame(cells) if cells.width else pl.DataFrame()
+
+    try:
+        book = fastexcel.read_excel(data)
+        names, sheet = book.sheet_names, form.sheet
+        choices = names if sheet is None else [check_choice("sheet", sheet, names)]
+        numbers = {name: load(name, "float").to_numpy() for name in choices}
+        sheet = max(choices, key=lambda name: np.isfinite(numbers[name]).sum())
+        text = load(sheet, "string")
+    except fastexcel.FastExcelError as error:
+        raise _damaged("Excel", error) from None
+    first, last = form.lines or (1, len(text))
+    rows = [
+        list(map(_spell, *row))
+        for row in zip(text.iter_rows(), numbers[sheet].tolist(), strict=True)
+    ][first - 1 : last]
+    found = find_table(rows, first + np.arange(len(rows)), form)
+    if len(choices) == 1:
+        return found
+    others = quoted(name for name in names if name != sheet)
+    message = f"Read sheet {quoted([sheet])}, not {others}; --sheet chooses another."
+    return replace(found, notes=(Note("sheet", message), *found.notes))
+
+
+def _spell(text: str | None, number: float) -> str:
+    """Return a cell as text; a number gets the digits that fastexcel's text drops."""
+    if text is None or text in ("true", "false") or not np.isfinite(number):
+        return text or ""
+    # The exponent shows that the point is a decimal mark.
+    return text if number.is_integer() and abs(number) < 1e15 else f"{number:.17e}"
+
+
+def _damaged(kind: str, error: BaseException) -> FileFormatError:
+    reason = str(error).strip().partition("\n")[0]
+    return FileFormatError(
+        f"Cannot read this as {kind} data: {reason!r}. Save it again, or as CSV."
+    )
