@@ -17,6 +17,7 @@ def sample(law: str, *shape: int) -> np.ndarray:
     return {
         "10% outliers": mixed,
         "heavy ties": np.round(3 * mixed),
+        "two decimals": np.round(mixed, 2),
         "Cauchy": rng.standard_cauchy(shape),
         "log-normal": rng.lognormal(size=shape),
     }[law]
@@ -50,6 +51,7 @@ def run() -> Iterator[Result]:
         ("Cauchy", 1_000_000, 30),
         ("log-normal", 1_000_000, 30),
         ("heavy ties", 1_000_000, 2),
+        ("two decimals", 1_000_000, 2),
     ]:
         X = sample(law, n, max(1, min(500, 100_000 // n)))
         ours, pn = one_by_one(scale.qn, X), one_by_one(scale.pn, X)

@@ -10,6 +10,7 @@ from scipy import stats
 import sigmahat as sh
 from sigmahat.exceptions import (
     EmptyCellsError,
+    InputError,
     ParameterError,
     SingularError,
     TooFewRowsError,
@@ -138,7 +139,7 @@ def test_normal_scores_equal_their_definition(share_empty):
     X = with_gaps(correlated(80, 4).round(1), share_empty)
     ranks = stats.rankdata(X, axis=0, nan_policy="omit")
     scores = stats.norm.ppf(ranks / ((X == X).sum(axis=0) + 1))
-    scales = sh.scale.qn(X)
+    scales = sh.scale.tau_scale(X)
     expected = pd.DataFrame(scores).corr() * np.outer(scales, scales)
     assert_allclose(sh.NormalScores().fit(X).covariance_, expected)
 
@@ -211,6 +212,12 @@ def test_a_tied_column_is_named_with_its_share_and_a_way_out(estimator, column, 
     frame = pd.DataFrame(contaminated(), columns=list("abcde")).assign(c=column)
     with pytest.raises(ZeroScaleError, match=f"column 'c'.*{words}"):
         estimator.fit(frame)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_a_scale_whose_square_underflows_is_not_called_constant(estimator):
+    with pytest.raises(InputError, match=r"column 1.*smaller units"):
+        estimator.fit(gaussian(30, 3) * [1, 1e-200, 1])
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)

@@ -28,13 +28,13 @@ from sigmahat._kernels.select import (
 from sigmahat._kernels.vectors import NARROW, copy_differences, count_differences
 from sigmahat._types import FloatArray
 
-Edges: TypeAlias = NDArray[np.uint32]
+Edges: TypeAlias = NDArray[np.int32]
 
 
 def workspace(samples: FloatArray) -> tuple[Edges, FloatArray]:
     """Allocate the last two arguments of `select_pair`, for any of these samples."""
     width = samples.shape[-1]
-    return np.empty((3, width), np.uint32), np.empty(width + 256)
+    return np.empty((3, width), np.int32), np.empty(width + 256)
 
 
 @kernel
@@ -61,7 +61,8 @@ def select_pair(
             if least == high:
                 beyond = rank == through
                 return high, _next_cell(x, offsets, n, sums, upper) if beyond else high
-            trial = trial_within(trial, least, high, step)
+            share = (rank - below) / (through - below)
+            trial = trial_within(trial, least, high, share, step)
         reached = below + _sweep(x, offsets, n, sums, trial, lower, upper, spare)
         stalled = reached in (below, through)
         if reached < rank:
@@ -126,7 +127,7 @@ def _sweep(
         found[i] = upper[i]
     count = 0
     for i in range(n - 1):
-        count += np.intp(found[i]) - np.intp(lower[i])
+        count += found[i] - lower[i]
     return count
 
 
@@ -152,7 +153,7 @@ def _count_open_rows(
 @kernel
 def _bisect(x: FloatArray, offset: float, trial: float, start: int, stop: int) -> int:
     """Return a column at most NARROW before a row's edge, which is in this range."""
-    j, size = np.intp(start), np.intp(stop) - np.intp(start)
+    j, size = start, stop - start
     while size >= NARROW:
         j += (x[j + size // 2] - offset <= trial) * (size - size // 2)
         size //= 2
@@ -181,7 +182,7 @@ def _collect(
     """Copy out the cells between two staircases, and count them."""
     size = 0
     for i in range(n - 1):
-        j, length, offset = lower[i], np.intp(upper[i] - lower[i]), offsets[i]
+        j, length, offset = lower[i], upper[i] - lower[i], offsets[i]
         # Most rows hold a few cells: to copy too many is cheaper than to ask.
         for k in range(0, max(length, 1), NARROW):
             copy_differences(x, j + k, offset, cells, size + k)

@@ -61,7 +61,8 @@ def select_near(
             if least == high:
                 last_tie = rank == through
                 return high, _extremes(values, high, np.inf)[0] if last_tie else high
-            trial = trial_within(trial, least, high, step)
+            share = (rank - below) / (through - below)
+            trial = trial_within(trial, least, high, share, step)
         reached = _count_at_most(values, trial)
         stalled = reached in (below, through)
         if reached < rank:
@@ -105,17 +106,20 @@ def updated_slope(slope: float, moved: float, ranks_moved: int) -> float:
 
 
 @kernel
-def trial_within(trial: float, least: float, greatest: float, step: int) -> float:
+def trial_within(
+    trial: float, least: float, greatest: float, share: float, step: int
+) -> float:
     """Return a trial that is sure to split candidates with these extremes.
 
-    Once patience has run out this bisects, by value and by magnitude in turn,
-    so that the 64 bits of a float bound the number of steps.
+    An early trial is only kept between them. A later one goes the `share` of the
+    way at which the rank lies. Once patience has run out, every other one bisects
+    the magnitudes, so that the 64 bits of a float bound the number of steps.
     """
     if step >= PATIENCE and step % 2:
         size = math.sqrt(abs(least) + TINY) * math.sqrt(abs(greatest) + TINY)
         trial = 0.0 if least < 0 < greatest else math.copysign(size, least + greatest)
-    elif step >= PATIENCE:
-        trial = least / 2 + greatest / 2
+    elif step > 2:
+        trial = least + share * (greatest - least)
     if trial >= greatest:
         return np.nextafter(greatest, -np.inf)
     return trial if trial > least else least

@@ -5,6 +5,7 @@ The statistic of a sample with fewer than two values (Pn: three) is NaN.
 """
 
 import math
+from typing import cast
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from sigmahat._types import FloatArray, IntArray
 _ROUNDING = 4e-16
 
 # Numba would compile `select_pair` anew for each of Python's own True and False.
-_SUMS, _DIFFERENCES = np.True_, np.False_
+_SUMS, _DIFFERENCES = cast(bool, np.True_), cast(bool, np.False_)
 
 
 @kernel

@@ -7,12 +7,14 @@ sees to it that they exist. Every comparison with NaN is false.
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
 WIDE = 32
 NARROW = 8
@@ -63,7 +65,7 @@ def copy_differences(
     def build(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
         vectors = _load(context, code, signature, arguments, NARROW)
         offset = _repeat(code, arguments[2])
-        places = _locate(context, code, signature.args[3], *arguments[3:], NARROW)
+        places = _locate(context, code, signature.args[3], arguments[3:], NARROW)
         for vector, place in zip(vectors, places, strict=True):
             code.store(code.fsub(vector, offset), place, align=8)
 
@@ -118,7 +120,7 @@ def sort_wide(_: Any, values: Any, start: Any) -> Any:
         for level in range(1, WIDE.bit_length()):
             for flip in [2**level - 1, *(2**k for k in reversed(range(level - 1)))]:
                 vectors = [exchange(k, flip) for k in range(count)]
-        places = _locate(context, code, signature.args[0], *arguments, WIDE)
+        places = _locate(context, code, signature.args[0], arguments, WIDE)
         for place, first in zip(places, range(0, WIDE, _LANES), strict=True):
             vector = _VECTOR(ir.Undefined)
             for lane, rank in enumerate(range(first, first + _LANES)):
@@ -149,10 +151,9 @@ def stack_space(_: Any) -> Any:
     return types.CPointer(types.float64)(), build
 
 
-def _locate(
-    context: Any, code: Any, kind: Any, values: Any, start: Any, size: int
-) -> list[Any]:
+def _locate(context: Any, code: Any, kind: Any, place: Any, size: int) -> list[Any]:
     """Return pointers to the vectors that hold ``values[start : start + size]``."""
+    values, start = place
     if (kind.dtype, kind.ndim, kind.layout) != (types.float64, 1, "C"):
         raise TypeError(f"Vectors need a contiguous float64 row, not {kind}.")
     array = context.make_array(kind)(context, code, values)
@@ -164,7 +165,7 @@ def _locate(
 
 
 def _load(context: Any, code: Any, signature: Any, arguments: Any, size: int) -> Any:
-    places = _locate(context, code, signature.args[0], *arguments[:2], size)
+    places = _locate(context, code, signature.args[0], arguments[:2], size)
     return [code.load(place, align=8) for place in places]
 
 

@@ -31,7 +31,7 @@ class NormalScores(CovarianceEstimator):
 
     Parameters
     ----------
-    scale : str or callable, default="qn"
+    scale : str or callable, default="tau"
         The scale of each column, as in `Pairwise`.
 
     References
@@ -50,7 +50,7 @@ class NormalScores(CovarianceEstimator):
 
     _min_rows = 3
 
-    def __init__(self, scale: str | Callable[[FloatArray], float] = "qn") -> None:
+    def __init__(self, scale: str | Callable[[FloatArray], float] = "tau") -> None:
         self.scale = scale
 
     def _estimate(self, X: FloatArray) -> Estimate:

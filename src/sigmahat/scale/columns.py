@@ -8,13 +8,14 @@ from sigmahat._checks import check_observed, check_rows
 from sigmahat._kernels.jit import plain
 from sigmahat._kernels.samples import PADDING, gather_columns
 from sigmahat._types import FloatArray, IntArray
-from sigmahat.exceptions import ZeroScaleError
+from sigmahat.exceptions import InputError, ZeroScaleError
 from sigmahat.matrix.estimate import count_observed
 from sigmahat.scale.measures import Measure, Scale, find_scale, mad
 
 # A block of this many cells stays in the cache, yet outlasts the calls around it.
 BLOCK_CELLS = 200_000
 _CACHE_LINE_CELLS = 8
+_SMALLEST = 1e-153
 
 
 def median_and_mad(X: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -65,6 +66,12 @@ def standardize(
     """
     locations, scales = location_and_scale(X, scale)
     check_scales(X, scales, scale.label)
+    if scales.min() < _SMALLEST:
+        raise InputError(
+            f"The {scale.label} scale is below {_SMALLEST:g} in {{columns}}, and its "
+            "square would underflow. Use smaller units.",
+            columns=np.flatnonzero(scales < _SMALLEST),
+        )
     # A majority is always at the median. Tau, which centres elsewhere, is 0 by then.
     centred = X - locations
     tied = np.flatnonzero(2 * (centred == 0).sum(axis=0) > count_observed(X))

@@ -125,7 +125,7 @@ def tau_scale(
 
     Deviations are taken from a mean with bisquare weights that vanish 4.5 raw
     MADs from the median, and are clipped at 3 raw MADs. The result is consistent
-    at the normal and about 80% efficient there, withstands 50% outliers, is 0
+    at the normal and 83% efficient there, withstands 50% outliers, is 0
     when the MAD is, and takes O(n) time. Empty cells are skipped; the arguments
     are as for `mad`.
 

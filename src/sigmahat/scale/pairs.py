@@ -9,6 +9,7 @@ from sigmahat._kernels.jit import plain
 from sigmahat._kernels.samples import PADDING, combine_pairs, share_rows
 from sigmahat._parallel import parallel_map
 from sigmahat._types import BoolArray, FloatArray, IntArray
+from sigmahat.matrix.estimate import count_observed
 from sigmahat.scale.columns import BLOCK_CELLS
 from sigmahat.scale.measures import Measure, Scale
 
@@ -34,9 +35,7 @@ class PairCorrelations:
         n, p = standardized.shape
         columns = np.full((p, n + PADDING), np.nan)
         columns[:, :n] = standardized.T
-        return cls(
-            columns, np.isnan(columns[:, :n]).any(axis=1), scale.unsigned(), n_jobs
-        )
+        return cls(columns, count_observed(standardized) < n, scale.unsigned(), n_jobs)
 
     def matrix(self, wanted: BoolArray | None = None) -> FloatArray:
         """Return the whole matrix, with NaN for the pairs that are not `wanted`."""
