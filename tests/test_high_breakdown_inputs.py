@@ -54,14 +54,20 @@ def test_an_exact_fit_is_reported_with_its_plane(model, unit, offset):
     assert (note.rows.tolist(), note.columns.tolist()) == (list(range(60)), [0, 1, 4])
 
 
-def test_an_exact_fit_has_no_precision_but_scores_rows_with_gaps():
+def test_an_exact_fit_has_no_precision_but_its_marginals_measure_distances():
     X = pd.DataFrame(mostly_flat(), columns=list("abcde"))
     model = pickle.loads(pickle.dumps(sh.MCD().fit(X)))
     assert "columns 'a', 'b' and 'e'" in model.notes_[0]
     with pytest.raises(SingularError, match="'a', 'b' and 'e' are collinear"):
         _ = model.precision_
-    rows = [[1, 1, np.nan, 0, 2], [1, 1, np.nan, 0, 3], [1, np.nan, 0, 0, 3]]
-    assert np.isinf(model.mahalanobis(rows)).tolist() == [False, True, False]
+    rows = np.array([[1.0, 1, 2], [1, 1, 3]])
+    flat, full = (
+        model.scatter_.marginal(np.array(kept)) for kept in ([0, 1, 4], [0, 2, 4])
+    )
+    assert np.isinf(flat.squared_distances(rows)).tolist() == [False, True]
+    assert_allclose(
+        full.squared_distances(rows), (rows * full.solve(rows.T).T).sum(axis=1)
+    )
 
 
 def test_gross_rows_on_the_plane_stay_out_of_an_exact_fit():
@@ -114,6 +120,14 @@ def test_a_larger_subset_outlasts_ties(starts):
     assert model.covariance_[2, 2] > 0.1
 
 
+def test_mrcd_scales_a_column_of_few_values_by_its_mad():
+    X = gaussian(30, 40)
+    X[:, 2] = np.arange(30) % 3
+    model = sh.MRCD().fit(X)
+    assert model.notes_[0].columns.tolist() == [2]
+    assert 0.5 < model.covariance_[2, 2] < 1.5
+
+
 def test_a_refit_that_would_be_singular_is_skipped_on_record():
     X = gaussian(200, 2)
     X[:100, 1] = 0
@@ -150,6 +164,19 @@ def test_gross_values_of_any_size_are_left_out(model, size):
     model.fit(X)
     assert not model.support_[:45].any()
     assert 0.4 < np.linalg.eigvalsh(model.covariance_)[0] < 1.5
+
+
+def test_more_gross_rows_than_can_be_left_out_are_not_called_collinear():
+    X = gaussian(200, 5)
+    X[:40] += 1e12
+    with pytest.raises(SingularError, match=r"180 rows.*gross values"):
+        sh.MCD(0.9).fit(X)
+
+
+def test_a_deterministic_start_may_consist_of_equal_rows():
+    X = gaussian(12, 6)
+    X[:6] = 0
+    assert sh.MCD(starts="deterministic").fit(X).exact_fit_.on_plane[:6].all()
 
 
 @each(EQUIVARIANT)

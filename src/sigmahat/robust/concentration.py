@@ -65,7 +65,7 @@ def _in_passes(
     def fit_with_core(rows: BoolArray) -> Ellipsoid:
         return Ellipsoid.of(X, rows) if core is None else core.plus(X, rows)
 
-    h, width = np.count_nonzero(subset), max(_LEAST_BAND, len(X) // 16)
+    h, width = int(np.count_nonzero(subset)), max(_LEAST_BAND, len(X) // 16)
     fit, settled = fit_with_core(subset), not exchange
     for _ in range(_MOST_PASSES):
         distances = fit.squared_distances(X)

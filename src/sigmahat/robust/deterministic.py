@@ -61,8 +61,12 @@ def six_starts(Z: FloatArray, h: int, scale: str) -> BoolArray:
         _axes(Z / np.maximum(norms, _LEAST_SCALE)[:, None]),
         _axes(inner_half - inner_half.mean(axis=0)),
     ]
-    distances = [_distances(Z, axes, scale) for axes in guesses]
-    distances.append(_distances(Z, _pairwise_axes(Z, scale), scale) if n > p else norms)
+    if n > p:
+        pairwise = PairCorrelations.of(Z, find_scale(scale), n_jobs=1).matrix()
+        guesses.append(np.linalg.eigh(pairwise)[1])
+    distances = [_distances(Z, axes, scale) for axes in guesses if axes.size]
+    if n <= p:
+        distances.append(norms)
     return np.array([smallest(each, h) for each in distances])
 
 
@@ -77,13 +81,6 @@ def _axes(Y: FloatArray) -> FloatArray:
     if len(Y) > Y.shape[1]:
         return np.linalg.eigh(Y.T @ Y)[1]
     return Gram(Y).spectrum()[1]
-
-
-def _pairwise_axes(Z: FloatArray, scale: str) -> FloatArray:
-    left, right = np.tril_indices(Z.shape[1], -1)
-    matrix = np.eye(Z.shape[1])
-    matrix[left, right] = PairCorrelations.of(Z, find_scale(scale), 1)(left, right)
-    return np.linalg.eigh(matrix, "L")[1]
 
 
 def _distances(Z: FloatArray, axes: FloatArray, scale: str) -> FloatArray:

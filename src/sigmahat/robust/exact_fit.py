@@ -21,6 +21,7 @@ from sigmahat.robust.reweighting import (
     chi2_quantile,
     consistency_factor,
     fit_subset,
+    raw_and_final,
 )
 from sigmahat.robust.search import mcd_subset
 from sigmahat.scale.columns import check_scales, median_and_mad
@@ -28,6 +29,8 @@ from sigmahat.scale.columns import check_scales, median_and_mad
 # The chance that a row of a clean normal sample on the plane is taken for gross.
 _FALSE_ALARM = 1e-6
 _TIE_SAMPLE_ROWS = 200
+# A standard deviation of this many MADs leaves the ordinary rows few digits.
+_SWAMPED = 1e5
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +99,8 @@ def exact_fit(X: FloatArray, subset: BoolArray, who: str) -> Estimate:
     column is redundant and not that rows are outlying. Either is an error.
     """
     h = np.count_nonzero(subset)
-    on_plane, within, subset = _narrowest_plane(X, subset, who)
+    _check_not_swamped(X[subset], who)
+    flat, on_plane, within, subset = _narrowest_plane(X, subset, who)
     rank = within.shape[1]
     inner = Ellipsoid.of(within, subset[on_plane]).squared_distances(within)
     raw_factor = consistency_factor(rank, h / len(within))
@@ -105,7 +109,7 @@ def exact_fit(X: FloatArray, subset: BoolArray, who: str) -> Estimate:
         rank, 1 - _FALSE_ALARM / len(within)
     )
     raw, final = fit_subset(X, subset, raw_factor), fit_subset(X, support)
-    normals, columns = _normals(Flat(raw.covariance))
+    normals, columns = _normals(flat)
     if on_plane.all():
         raise SingularError(
             f"The covariance is singular, with rank {rank} of {X.shape[1]}: "
@@ -115,29 +119,41 @@ def exact_fit(X: FloatArray, subset: BoolArray, who: str) -> Estimate:
             rank=rank,
         )
     plane = ExactFit(normals, normals @ final.location, on_plane)
-    details = {"raw_location": raw.location, "raw_covariance": raw.covariance}
-    details |= {"support": support, "raw_support": subset, "exact_fit": plane}
+    details = raw_and_final(raw, final) | {"objective": None, "exact_fit": plane}
     counts = np.full(X.shape[1], len(X))
     note = _describe(plane, columns)
     return Estimate(final.location, Flat(final.covariance), counts, (note,), details)
 
 
+def _check_not_swamped(rows: FloatArray, who: str) -> None:
+    """Refuse rows that are singular only because gross values drown the others."""
+    mads = median_and_mad(rows)[1]
+    swamped = (rows.std(axis=0) > _SWAMPED * mads) & (mads > 0)
+    if swamped.any():
+        raise SingularError(
+            f"The {len(rows):,} rows that {who} must keep include gross values in "
+            "{columns}, which make their covariance singular. Correct those values, "
+            "or let it leave out more rows.",
+            columns=np.flatnonzero(swamped),
+        )
+
+
 def _narrowest_plane(
     X: FloatArray, subset: BoolArray, who: str
-) -> tuple[BoolArray, FloatArray, BoolArray]:
-    """Return the rows on the plane, their coordinates in it, and their MCD subset."""
+) -> tuple[Flat, BoolArray, FloatArray, BoolArray]:
+    """Return the plane, its rows, their coordinates in it, and their MCD subset."""
     for _ in range(X.shape[1]):
         fit = fit_subset(X, subset)
         check_scales(X, fit.covariance.diagonal(), who)
         flat, centred = Flat(fit.covariance), X - fit.location
         on_plane = subset | np.isfinite(flat.squared_distances(centred))
         within = centred[on_plane] @ flat.axes[0]
-        inner = mcd_subset(within, np.count_nonzero(subset))
+        inner = mcd_subset(within, int(subset.sum()))
         subset = on_plane.copy()
         subset[on_plane] = inner
         if Cholesky.attempt(fit_subset(within, inner).covariance) is not None:
             break
-    return on_plane, within, subset
+    return flat, on_plane, within, subset
 
 
 def _normals(flat: Flat) -> tuple[FloatArray, IntArray]:

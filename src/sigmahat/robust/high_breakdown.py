@@ -6,15 +6,21 @@ from dataclasses import replace
 import numpy as np
 
 from sigmahat._base import CovarianceEstimator
-from sigmahat._checks import check_number, check_rows
+from sigmahat._checks import check_integer, check_number, check_random_state, check_rows
 from sigmahat._kernels.jit import plain
-from sigmahat._types import BoolArray, FloatArray
+from sigmahat._types import BoolArray, FloatArray, Seed
 from sigmahat.matrix import Dense, Estimate
 from sigmahat.matrix.cholesky import Cholesky
 from sigmahat.notes import Note
 from sigmahat.robust.ellipsoid import Ellipsoid
 from sigmahat.robust.exact_fit import check_ties, exact_fit
-from sigmahat.robust.reweighting import SubsetFit, fit_subset, match_median, reweight
+from sigmahat.robust.reweighting import (
+    SubsetFit,
+    fit_subset,
+    match_median,
+    raw_and_final,
+    reweight,
+)
 
 FOR_FEW_ROWS = "MRCD and Auto are robust, and work with more columns than rows."
 
@@ -28,16 +34,28 @@ class HighBreakdownEstimator(CovarianceEstimator):
         The rows that `location_` and `covariance_` rest on.
     raw_location_, raw_covariance_, raw_support_ : ndarray
         The same before the refit. The covariance is consistent at the normal.
-    objective_ : float
-        What the search minimised.
+    objective_ : float or None
+        What the search minimised; None for an exact fit.
     exact_fit_ : ExactFit or None
         The hyperplane, if the raw fit is singular, with the rows on it.
     """
 
     _accepts_gaps = False
-    support_fraction: float | None
 
-    def _search(self, X: FloatArray, h: int) -> tuple[SubsetFit, float]:
+    def __init__(
+        self,
+        support_fraction: float | None = None,
+        random_state: Seed = 0,
+        *,
+        n_starts: int = 500,
+    ) -> None:
+        self.support_fraction = support_fraction
+        self.random_state = random_state
+        self.n_starts = n_starts
+
+    def _search(
+        self, X: FloatArray, h: int, rng: np.random.Generator
+    ) -> tuple[SubsetFit, float]:
         """Return the raw fit, which may be singular, and its objective."""
         raise NotImplementedError
 
@@ -55,20 +73,16 @@ class HighBreakdownEstimator(CovarianceEstimator):
     def _estimate(self, X: FloatArray) -> Estimate:
         X, who = plain(X), type(self).__name__
         (n, p), h = X.shape, self._subset_size(X)
+        check_integer("n_starts", self.n_starts, minimum=1)
         check_ties(X, h, who)
-        raw, objective = self._search(X, h)
+        raw, objective = self._search(X, h, check_random_state(self.random_state))
         if Cholesky.attempt(raw.covariance) is None:
-            flat = exact_fit(X, raw.support, who)
-            return replace(flat, details={**flat.details, "objective": objective})
+            return exact_fit(X, raw.support, who)
         final, notes = self._refit(X, raw), _note_few_rows(n, p)
         if Cholesky.attempt(final.covariance) is None:
             notes += (_note_flat_refit(final.support),)
             final = raw
-        details = {
-            "support": final.support,
-            "raw_location": raw.location,
-            "raw_covariance": raw.covariance,
-            "raw_support": raw.support,
+        details = raw_and_final(raw, final) | {
             "objective": objective,
             "exact_fit": None,
         }

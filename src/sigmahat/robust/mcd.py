@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sigmahat._checks import check_choice, check_integer
+from sigmahat._checks import check_choice
 from sigmahat._types import FloatArray, Seed
 from sigmahat.robust.deterministic import deterministic_subset
 from sigmahat.robust.ellipsoid import Ellipsoid
@@ -50,11 +50,13 @@ class MCD(HighBreakdownEstimator):
     Attributes
     ----------
     support_ : ndarray of bool, shape (n,)
-        The rows of the final estimate.
+        The rows of the final estimate. With few rows per column this leaves out
+        many clean ones, so use `OutlierDetector` for flags.
     raw_location_, raw_covariance_, raw_support_ : ndarray
         The raw estimate and its h rows.
     objective_ : float
-        The log-determinant of those rows' covariance, with divisor h.
+        The log-determinant of those rows' covariance, with divisor h. None for an
+        exact fit.
     exact_fit_ : ExactFit or None
 
     References
@@ -87,17 +89,18 @@ class MCD(HighBreakdownEstimator):
         self.n_starts = n_starts
         self.exchange = exchange
 
-    def _search(self, X: FloatArray, h: int) -> tuple[SubsetFit, float]:
+    def _search(
+        self, X: FloatArray, h: int, rng: np.random.Generator
+    ) -> tuple[SubsetFit, float]:
         n, p = X.shape
-        n_starts = check_integer("n_starts", self.n_starts, minimum=1)
         exchange = bool(self.exchange)
         if check_choice("starts", self.starts, ["random", "deterministic"]) == "random":
             subset = mcd_subset(
                 X,
                 h,
-                n_starts=n_starts,
+                n_starts=self.n_starts,
                 exchange=exchange,
-                random_state=self.random_state,
+                random_state=rng,
             )
         else:
             subset = deterministic_subset(X, h, exchange)
@@ -109,6 +112,6 @@ class MCD(HighBreakdownEstimator):
 
     def _refit(self, X: FloatArray, raw: SubsetFit) -> SubsetFit:
         n, p = X.shape
-        alpha = subset_alpha(n, p, np.count_nonzero(raw.support))
+        alpha = subset_alpha(n, p, self._subset_size(X))
         factor = small_sample_factor(n, p, alpha, reweighted=True)
         return reweight(X, distances_from(raw, X), small_sample_factor=factor)

@@ -6,15 +6,16 @@ import numpy as np
 
 from sigmahat._base import CovarianceEstimator
 from sigmahat._checks import check_number
+from sigmahat._kernels.jit import plain
 from sigmahat._types import BoolArray, FloatArray
 from sigmahat.matrix import Dense, Diagonal, Estimate, LowRankPlus, Scatter
 from sigmahat.matrix.moments import centre
+from sigmahat.notes import Note
 from sigmahat.robust.concentration import concentrate
 from sigmahat.robust.deterministic import six_starts
 from sigmahat.robust.high_breakdown import rows_in
 from sigmahat.robust.reweighting import consistency_factor
-from sigmahat.scale.columns import standardize
-from sigmahat.scale.measures import find_scale
+from sigmahat.scale.columns import check_scales, location_and_scale, median_and_mad
 
 # A start that needs more weight on the identity than both this and the median
 # start does probably holds outliers.
@@ -81,8 +82,9 @@ class MRCD(CovarianceEstimator):
         limit = check_number("max_condition", self.max_condition, 1, 1e10, ends="(]")
         fraction = 0.75 if self.support_fraction is None else self.support_fraction
         h = rows_in(fraction, n)
-        Z, _, scales = standardize(X, find_scale("qn"))
-        subset, odds = mrcd_subset(Z.clip(-_LARGEST, _LARGEST), h, limit)
+        medians, scales, notes = _medians_and_scales(X)
+        Z = ((X - medians) / scales).clip(-_LARGEST, _LARGEST)
+        subset, odds = mrcd_subset(Z, h, limit)
         shrinkage = odds / (1 + odds)
         centred, location = centre(X[subset])
         weight = consistency_factor(p, h / n) / (h - 1) / (1 + odds)
@@ -94,7 +96,7 @@ class MRCD(CovarianceEstimator):
         )
         details = {"support": subset, "raw_support": subset, "shrinkage": shrinkage}
         details["raw_location"] = location
-        return Estimate(location, scatter, np.full(p, n), details=details)
+        return Estimate(location, scatter, np.full(p, n), notes, details)
 
 
 def mrcd_subset(Z: FloatArray, h: int, max_condition: float) -> tuple[BoolArray, float]:
@@ -107,13 +109,27 @@ def mrcd_subset(Z: FloatArray, h: int, max_condition: float) -> tuple[BoolArray,
     odds = float(needs[usable].max())
     # The identity looks the same from any rotation, so wide rows can be turned
     # into n columns.
-    turned = np.linalg.qr(Z.T, mode="r").T.copy() if p > n else Z
+    turned = plain(Z @ np.linalg.qr(Z.T).Q if p > n else Z)
     ridge = odds / factor
     # Exchange steps would find a lower determinant, but with this many columns
     # they find it by trading good rows for a tight group of outliers.
     subsets, logdets = concentrate(turned, starts[usable], exchange=False, ridge=ridge)
     subset = subsets[logdets.argmin()]
     return subset, max(odds, _least_odds(Z[subset], factor, max_condition))
+
+
+def _medians_and_scales(
+    X: FloatArray,
+) -> tuple[FloatArray, FloatArray, tuple[Note, ...]]:
+    """Return medians and Qn scales, or MADs for columns too tied for Qn."""
+    medians, scales = location_and_scale(X, "qn")
+    tied = np.flatnonzero(scales == 0)
+    if not len(tied):
+        return medians, scales, ()
+    scales[tied] = median_and_mad(X[:, tied])[1]
+    check_scales(X, scales, "robust")
+    text = "Ties make the Qn scale 0 in {columns}, so the MAD was used there."
+    return medians, scales, (Note("tied_scale", text, columns=tied),)
 
 
 def _least_odds(rows: FloatArray, factor: float, max_condition: float) -> float:

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sigmahat._checks import check_integer, check_random_state
-from sigmahat._types import BoolArray, FloatArray, Seed
+from sigmahat._types import BoolArray, FloatArray
 from sigmahat.robust.batch import Step
 from sigmahat.robust.ellipsoid import Ellipsoid, smallest
 from sigmahat.robust.high_breakdown import HighBreakdownEstimator, distances_from
@@ -58,26 +57,15 @@ class MVE(HighBreakdownEstimator):
     0
     """
 
-    def __init__(
-        self,
-        support_fraction: float | None = None,
-        random_state: Seed = 0,
-        *,
-        n_starts: int = 500,
-    ) -> None:
-        self.support_fraction = support_fraction
-        self.random_state = random_state
-        self.n_starts = n_starts
-
-    def _search(self, X: FloatArray, h: int) -> tuple[SubsetFit, float]:
+    def _search(
+        self, X: FloatArray, h: int, rng: np.random.Generator
+    ) -> tuple[SubsetFit, float]:
         n, p = X.shape
-        n_starts = check_integer("n_starts", self.n_starts, minimum=1)
 
         def volumes(step: Step) -> FloatArray:
             return step.logdets + p * np.log(step.radii + 1e-30)
 
-        rng = check_random_state(self.random_state)
-        pool, step = explore(X, h, n_starts, rng, volumes)
+        pool, step = explore(X, h, self.n_starts, rng, volumes)
         starts = step.members.T[:_FINALISTS] > 0
         trials = [_tighten(pool.X, start, pool.h, _TRIAL_STEPS) for start in starts]
         start = smallest(min(trials, key=_volume).fit.squared_distances(X), h)

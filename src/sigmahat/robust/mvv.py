@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from sigmahat._checks import check_integer, check_random_state
-from sigmahat._types import FloatArray, Seed
+from sigmahat._types import FloatArray
 from sigmahat.robust.ellipsoid import Ellipsoid
 from sigmahat.robust.high_breakdown import HighBreakdownEstimator, fit_to_median
 from sigmahat.robust.pool import Pool, ranked
@@ -49,26 +48,15 @@ class MVV(HighBreakdownEstimator):
     (array([0, 1, 3, 4]), 9.25)
     """
 
-    def __init__(
-        self,
-        support_fraction: float | None = None,
-        random_state: Seed = 0,
-        *,
-        n_starts: int = 500,
-    ) -> None:
-        self.support_fraction = support_fraction
-        self.random_state = random_state
-        self.n_starts = n_starts
-
-    def _search(self, X: FloatArray, h: int) -> tuple[SubsetFit, float]:
-        n_starts = check_integer("n_starts", self.n_starts, minimum=1)
-        rng = check_random_state(self.random_state)
-        subsets = [mcd_subset(X, h, n_starts=n_starts, random_state=rng)]
+    def _search(
+        self, X: FloatArray, h: int, rng: np.random.Generator
+    ) -> tuple[SubsetFit, float]:
+        subsets = [mcd_subset(X, h, n_starts=self.n_starts, random_state=rng)]
         pool = Pool.draw(X, h, rng)
         medians, mads = median_and_mad(pool.X)
         unit = float(mads.max()) or 1.0
         centred = ((pool.X - medians) / unit).clip(-_LARGEST, _LARGEST)
-        for _ in range(0, n_starts, _LANES):
+        for _ in range(0, self.n_starts, _LANES):
             members = pool.elemental_starts(len(pool.X), _LANES, rng)
             for _ in range(_STEPS):
                 step = pool.batch.step(members, pool.h)
@@ -86,7 +74,7 @@ def _vector_variances(centred: FloatArray, weights: FloatArray) -> FloatArray:
     """Return tr(S²) under each column of weights, a row of S at a time."""
     weights = weights / weights.sum(axis=0)
     means = centred.T @ weights
-    return sum(
-        (((centred.T * column) @ weights - means * mean) ** 2).sum(axis=0)
-        for column, mean in zip(centred.T, means, strict=True)
-    )
+    totals = np.zeros(weights.shape[1])
+    for column, mean in zip(centred.T, means, strict=True):
+        totals += (((centred.T * column) @ weights - means * mean) ** 2).sum(axis=0)
+    return totals

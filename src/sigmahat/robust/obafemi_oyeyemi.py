@@ -5,8 +5,7 @@ import math
 
 import numpy as np
 
-from sigmahat._checks import check_integer, check_random_state
-from sigmahat._types import BoolArray, FloatArray, IntArray, Seed
+from sigmahat._types import BoolArray, FloatArray, IntArray
 from sigmahat.matrix.cholesky import Cholesky
 from sigmahat.robust.concentration import concentrate
 from sigmahat.robust.deterministic import standardized
@@ -55,26 +54,15 @@ class ObafemiOyeyemi(HighBreakdownEstimator):
     0
     """
 
-    def __init__(
-        self,
-        support_fraction: float | None = None,
-        random_state: Seed = 0,
-        *,
-        n_starts: int = 500,
-    ) -> None:
-        self.support_fraction = support_fraction
-        self.random_state = random_state
-        self.n_starts = n_starts
-
-    def _search(self, X: FloatArray, h: int) -> tuple[SubsetFit, float]:
+    def _search(
+        self, X: FloatArray, h: int, rng: np.random.Generator
+    ) -> tuple[SubsetFit, float]:
         n, p = X.shape
-        n_starts = check_integer("n_starts", self.n_starts, minimum=1)
-        rng = check_random_state(self.random_state)
-        if math.comb(n, p + 1) <= n_starts:
+        if math.comb(n, p + 1) <= self.n_starts:
             starts = np.array(list(itertools.combinations(range(n), p + 1)))
         else:
             starts = np.array(
-                [rng.choice(n, p + 1, replace=False) for _ in range(n_starts)]
+                [rng.choice(n, p + 1, replace=False) for _ in range(self.n_starts)]
             )
         Z = standardized(X, "mad")
         criteria = np.array([_mean_eigenvalues(Z[rows]) for rows in starts])

@@ -66,7 +66,7 @@ class Pool:
         X = X.take(rows, axis=0)
         medians, mads = median_and_mad(X)
         mads[mads == 0] = np.inf
-        ordinary = (np.abs(X - medians) <= _GROSS * mads).all(axis=1)
+        ordinary = (np.abs(X - medians) / mads).max(axis=1) <= _GROSS
         if np.count_nonzero(ordinary) <= p:
             ordinary[:] = True
         return cls.in_frame(X, rows, math.ceil(h * size / n), ordinary)

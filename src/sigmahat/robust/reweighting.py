@@ -1,6 +1,7 @@
 """Refitting on the rows inside an ellipsoid, and the variance that this cuts off."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtr, chdtri
@@ -17,6 +18,16 @@ class SubsetFit:
     location: FloatArray
     covariance: FloatArray
     support: BoolArray
+
+
+def raw_and_final(raw: SubsetFit, final: SubsetFit) -> dict[str, Any]:
+    """Return the fitted attributes that describe a raw fit and its refit."""
+    return {
+        "support": final.support,
+        "raw_location": raw.location,
+        "raw_covariance": raw.covariance,
+        "raw_support": raw.support,
+    }
 
 
 def chi2_quantile(df: float, coverage: float) -> float:
@@ -40,7 +51,7 @@ def consistency_factor(df: float, coverage: float) -> float:
 
 def fit_subset(X: FloatArray, support: BoolArray, factor: float = 1.0) -> SubsetFit:
     """Return the marked rows' mean, and `factor` times their covariance (ddof 1)."""
-    fit, count = Ellipsoid.of(plain(X), support), np.count_nonzero(support)
+    fit, count = Ellipsoid.of(plain(X), support), int(np.count_nonzero(support))
     covariance = fit.covariance * (factor * count / max(count - 1, 1))
     return SubsetFit(fit.location, covariance, support)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sigmahat._checks import check_integer, check_number, check_random_state, check_rows
+from sigmahat._checks import check_number, check_rows
 from sigmahat._kernels.bisquare import solve_limits
 from sigmahat._kernels.jit import plain
 from sigmahat._types import FloatArray, Seed
@@ -91,13 +91,13 @@ class SEstimator(HighBreakdownEstimator):
         good = 1 - check_number("breakdown", self.breakdown, 0, 0.5, ends="(]")
         least = math.floor(X.shape[1] / good) + 1  # any p rows are on a hyperplane
         check_rows(X, least, "At this breakdown point SEstimator", FOR_FEW_ROWS)
-        return math.ceil(good * len(X))
+        return min(math.floor(good * len(X)) + 1, len(X))
 
-    def _search(self, X: FloatArray, h: int) -> tuple[SubsetFit, float]:
+    def _search(
+        self, X: FloatArray, h: int, rng: np.random.Generator
+    ) -> tuple[SubsetFit, float]:
         (n, p), breakdown = X.shape, float(self.breakdown)
-        n_starts = check_integer("n_starts", self.n_starts, minimum=1)
-        rng = check_random_state(self.random_state)
-        pool, step = explore(X, max(h, (n + p + 1) // 2), n_starts, rng)
+        pool, step = explore(X, max(h, (n + p + 1) // 2), self.n_starts, rng)
         start = Ellipsoid.of(pool.X, _best_weights(pool, step, breakdown))
         at_normal = limit_for_breakdown(p, breakdown)
         limits = np.array([at_normal])
