@@ -6,6 +6,7 @@ import numpy as np
 
 from sigmahat._checks import has_gaps
 from sigmahat._types import BoolArray, FloatArray, IntArray
+from sigmahat.matrix.iterative import descend
 from sigmahat.matrix.scatter import Scatter
 
 # Up to this many columns a dense inverse is cheap, and beyond the second, never.
@@ -67,27 +68,13 @@ def _complete_iteratively(
     scatter: Scatter, centred: FloatArray, empty: BoolArray
 ) -> FloatArray:
     """Minimise each row's distance over its empty cells, by conjugate gradients."""
-    rows = np.where(empty, 0.0, centred)
-    active = np.flatnonzero(empty.any(axis=1))
-    weights = empty[active] * scatter.diagonal()  # a mask and a unit-free scaling
-    slope = -scatter.solve(rows[active].T).T
-    direction = weights * slope
-    size = np.einsum("ij,ij->i", slope, direction)
-    goal = 1e-20 * size
-    for _ in range(10 * int(empty.sum(axis=1).max())):
-        going = size > goal
-        active, weights, slope, direction, size, goal = (
-            part[going] for part in (active, weights, slope, direction, size, goal)
-        )
-        if not len(active):
-            break
-        bend = scatter.solve(direction.T).T
-        step = (size / np.einsum("ij,ij->i", direction, bend))[:, None]
-        rows[active] += step * direction
-        slope -= step * bend
-        steepest = weights * slope
-        size, before = np.einsum("ij,ij->i", slope, steepest), size
-        direction = steepest + (size / before)[:, None] * direction
+    rows, some = np.where(empty, 0.0, centred), empty.any(axis=1)
+    free = empty[some].T
+    scaling = free * scatter.diagonal()[:, None]
+    slopes = -scatter.solve(rows[some].T) * free
+    rows[some] += descend(
+        lambda cells: scatter.solve(cells) * free, scaling.__mul__, slopes, 1e-10
+    ).T
     return rows
 
 

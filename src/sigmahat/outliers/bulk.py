@@ -100,7 +100,7 @@ def ridge_bulk(Z: FloatArray, kept: BoolArray, blur: FloatArray) -> Bulk:
         rows = centred / scales
         spectrum = Leverages.of(rows)
 
-    centring, leverages = m / (m - 1), spectrum.fitted(ridge)
+    centring, leverages = m / (m - 1), spectrum.fitted(ridge) + _LEAST_VARIANCE
     stretch = np.ones(len(Z))
     stretch[kept] = inflation(leverages, centring)
     left_out = centring * leverages * stretch[kept]
@@ -109,14 +109,20 @@ def ridge_bulk(Z: FloatArray, kept: BoolArray, blur: FloatArray) -> Bulk:
     weights = 1 / (spectrum.values + ridge)
     residuals = (spectrum.scores * weights) @ spectrum.vectors.T * stretch[kept, None]
     rescaling = (m - 2) / np.maximum(m - 1 - centring * rows**2, 1e-3) - 1
-    left_out += ridge * np.einsum("ij,ij,ij->i", residuals, residuals, rescaling)
+    rescaled = left_out + ridge * np.einsum(
+        "ij,ij,ij->i", residuals, residuals, rescaling
+    )
+    # That also widens their law, which new rows share; a third of it suits both.
+    widening = (
+        max(rescaled.var() / rescaled.mean() ** 2 - left_out.var() / mean**2, 0) / 3
+    )
 
     # A new row faces m rows, not m - 1. This puts it on a left-out row's scale.
     divisor = (m - 1) / max(1 - squares / (mean * (1 + mean)), 0.5)
     distances = np.empty(len(Z))
-    distances[kept] = (m - 1) * left_out
+    distances[kept] = (m - 1) * rescaled
     distances[~kept] = divisor * spectrum.new((Z[~kept] - location) / scales, ridge)
-    excess = max(squares / mean**2, 1 / p) + 2 / (m * p)
+    excess = max(squares / mean**2, 1 / p) + 2 / (m * p) + widening
     law = matched_law(float(distances[kept].mean()), p, excess)
 
     loadings = spectrum.vectors * np.sqrt(spectrum.values / divisor) * scales[:, None]
@@ -144,7 +150,7 @@ def _moments(Z: FloatArray, kept: BoolArray, m: int) -> tuple[FloatArray, FloatA
 def _likeliest_ridge(spectrum: Leverages, p: int) -> float:
     m, rank = spectrum.scores.shape
     ridges, centring = max(m, p) * _RIDGES, m / (m - 1)
-    leverages = spectrum.fitted(ridges)
+    leverages = spectrum.fitted(ridges) + _LEAST_VARIANCE  # kept rows may all be equal
     stretch = inflation(leverages, centring)
     logdets = np.log(np.add.outer(spectrum.values, ridges)).sum(axis=0)
     logdets += (p - rank) * np.log(ridges) - np.log(stretch).mean(axis=0)

@@ -26,18 +26,23 @@ def cross_fit(
     folds = np.empty(n, np.intp)
     folds[order[np.argsort(~kept[order], kind="stable")]] = np.arange(n) % _FOLDS
     share = 1 - np.isnan(X).mean(axis=1)
-    models, distances, squares = [], np.empty(n), []
+    models, distances, completed = [], np.empty(n), []
     for fold in range(_FOLDS):
-        held_out = folds == fold
-        model = fit(kept & ~held_out)
-        rows = complete(model.scatter, X[held_out] - model.location)
-        distances[held_out] = model.scatter.squared_distances(rows)
-        as_if_complete = rows / np.sqrt(share[held_out, None])
-        paired = as_if_complete[kept[held_out]][:_MOST_PAIRED_ROWS]
+        model = fit(kept & (folds != fold))
+        rows = complete(model.scatter, X[folds == fold] - model.location)
+        distances[folds == fold] = model.scatter.squared_distances(rows)
+        models.append(model)
+        completed.append(rows[:_MOST_PAIRED_ROWS])
+
+    # Rows were kept on their clipped values, so a gross one may be among them.
+    whole = distances / share + 1e-10
+    calm = kept & (whole <= 100 * np.quantile(whole[kept], 0.75))
+    mean, squares = float(whole[calm].mean()), []
+    for fold, (model, rows) in enumerate(zip(models, completed, strict=True)):
+        at = np.flatnonzero(folds == fold)[:_MOST_PAIRED_ROWS]
+        paired = (rows / np.sqrt(mean * share[at, None]))[calm[at]]
         products = paired @ model.scatter.solve(paired.T)
         squares.append(products[np.triu_indices(len(paired), 1)] ** 2)
-        models.append(model)
-    mean = float((distances / share)[kept].mean())
-    pairs, m = np.concatenate(squares), np.count_nonzero(kept)
-    excess = max(pairs.sum() / max(len(pairs), 1) / mean**2, 1 / p) + 2 / (m * p)
+    pairs = np.concatenate(squares)
+    excess = max(pairs.sum() / max(len(pairs), 1), 1 / p) + 2 / (calm.sum() * p)
     return tuple(models), distances, matched_law(mean, p, excess)

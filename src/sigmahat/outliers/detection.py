@@ -67,7 +67,7 @@ def detect(X: FloatArray, tails: str = "auto", estimator: Any = None) -> Detecti
         distances = _unclipped_distances(bulk, table)
         method = "leaving each row out" + ("" if is_tall(X) else " of a ridge fit")
     comparable = law.as_complete(distances, share) if gaps else distances
-    law = choose_law(comparable, selection.size, law, tails)
+    law = choose_law(comparable, law, selection, tails)
     pvalues = law.pvalues(distances, share)
     notes = (*table.notes, *_relations(bulk, table), _describe(bulk.kept, method, law))
     return Detection(models, law, bulk.kept, distances, pvalues, notes)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sigmahat._types import BoolArray, FloatArray
-from sigmahat.matrix import Dense, Diagonal, Gram, LowRankPlus, Scatter
+from sigmahat.matrix import Dense, Gram
 from sigmahat.matrix.observed import complete, condition
 from sigmahat.outliers.bulk import is_tall
 
@@ -18,21 +18,25 @@ _MOST_FITTED_ROWS = 20_000
 class Filling:
     """A table completed by conditional means, and the variance that they lack.
 
-    `blur` is that variance as a mean over rows: a matrix, or one per column.
+    Attributes
+    ----------
+    blur : ndarray of shape (p, p) or (p,)
+        That variance, as a mean over rows.
+    noise : ndarray of shape (p, p) or (p,)
+        The covariance of a row, or else each cell's variance given the factors.
     """
 
     values: FloatArray
     blur: FloatArray
-    scatter: Scatter
+    noise: FloatArray
 
     def with_noise(self, empty: BoolArray) -> FloatArray:
         """Return the table with draws in place of means, so that it looks complete."""
         draws = np.random.default_rng(0).standard_normal(empty.shape)
-        if self.blur.ndim == 1:
-            variances = self.blur / np.maximum(empty.mean(axis=0), 1 / len(empty))
-            return self.values + empty * draws * np.sqrt(variances)
-        draws = draws @ np.linalg.cholesky(self.scatter.to_dense()).T
-        explained = complete(self.scatter, np.where(empty, np.nan, draws))
+        if self.noise.ndim == 1:
+            return self.values + empty * draws * np.sqrt(self.noise)
+        draws = draws @ np.linalg.cholesky(self.noise).T
+        explained = complete(Dense(self.noise), np.where(empty, np.nan, draws))
         return self.values + draws - explained
 
 
@@ -41,41 +45,44 @@ def fill(Z: FloatArray, kept: BoolArray, blur: FloatArray) -> Filling:
     rows = np.flatnonzero(kept)
     if len(rows) > _MOST_FITTED_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_FITTED_ROWS, False))
-    model = _full_model if is_tall(Z) else _factor_model
-    location, scatter, missing = model(Z[rows], blur)
-    return Filling(location + complete(scatter, Z - location), missing, scatter)
+    return (_by_covariance if is_tall(Z) else _by_factors)(Z, Z[rows], blur)
 
 
-def _full_model(
-    Z: FloatArray, blur: FloatArray
-) -> tuple[FloatArray, Scatter, FloatArray]:
+def _by_covariance(Z: FloatArray, fitted: FloatArray, blur: FloatArray) -> Filling:
     """Fit a mean and covariance by the EM algorithm."""
-    m, p = Z.shape
+    m, p = fitted.shape
     location, scatter = np.zeros(p), Dense(np.eye(p))
     for _ in range(_EM_STEPS):
-        centred, _, spread = condition(scatter, Z - location, with_spread=True)
+        centred, _, spread = condition(scatter, fitted - location, with_spread=True)
         shift = centred.mean(axis=0)
         location, centred = location + shift, centred - shift
-        missing = (spread + spread.T) / (2 * m)
-        scatter = Dense(centred.T @ centred / m + missing + np.diag(blur + 1e-8))
-    return location, scatter, missing + np.diag(blur)
+        lacking = (spread + spread.T) / (2 * m) + np.diag(blur)
+        scatter = Dense(centred.T @ centred / m + lacking + 1e-8 * np.eye(p))
+    return Filling(location + complete(scatter, Z - location), lacking, scatter.matrix)
 
 
-def _factor_model(
-    Z: FloatArray, blur: FloatArray
-) -> tuple[FloatArray, Scatter, FloatArray]:
+def _by_factors(Z: FloatArray, fitted: FloatArray, blur: FloatArray) -> Filling:
     """Fit a few principal components and a diagonal, refilling in between."""
-    (m, p), observed = Z.shape, ~np.isnan(Z)
-    counts = observed.sum(axis=0)
-    location = np.where(observed, Z, 0.0).sum(axis=0) / np.maximum(counts, 1)
-    centred = np.where(observed, Z - location, 0.0)
-    for step in range(_FACTOR_STEPS):
-        count = max(1, min(_MOST_FACTORS, m // 10, p // 3))
+    (m, p), observed = fitted.shape, ~np.isnan(fitted)
+    counts, count = observed.sum(axis=0), max(1, min(_MOST_FACTORS, m // 10, p // 3))
+    location = np.where(observed, fitted, 0.0).sum(axis=0) / np.maximum(counts, 1)
+    centred = np.where(observed, fitted - location, 0.0)
+    for rows in [fitted] * (_FACTOR_STEPS - 1) + [Z]:
         values, vectors = Gram(centred).spectrum(count)
         residuals = (centred - centred @ vectors @ vectors.T) * observed
         # One imagined row of unit variance steadies a column with few values.
-        variances = ((residuals**2).sum(axis=0) + 1) / (counts + 1)
-        scatter = LowRankPlus(vectors * np.sqrt(values / m), Diagonal(variances + blur))
-        if step < _FACTOR_STEPS - 1:
-            centred = complete(scatter, Z - location)
-    return location, scatter, variances * (1 - counts / m) + blur
+        noise = (np.einsum("ij,ij->j", residuals, residuals) + 1) / (counts + 1)
+        centred = _refilled(
+            rows - location, vectors * np.sqrt(values / m), noise + blur
+        )
+    return Filling(location + centred, noise * (1 - counts / m) + blur, noise)
+
+
+def _refilled(rows: FloatArray, loadings: FloatArray, noise: FloatArray) -> FloatArray:
+    """Return conditional means under ``B @ B.T + diag(noise)``, by k x k systems."""
+    (p, k), empty = loadings.shape, np.isnan(rows)
+    rows, weighted = np.where(empty, 0.0, rows), loadings / noise[:, None]
+    outer = (weighted[:, :, None] * loadings[:, None, :]).reshape(p, k * k)
+    information = np.eye(k) + (~empty @ outer).reshape(len(rows), k, k)
+    scores = np.linalg.solve(information, (rows @ weighted)[..., None])[..., 0]
+    return np.where(empty, scores @ loadings.T, rows)

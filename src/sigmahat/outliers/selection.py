@@ -53,6 +53,15 @@ class Selection:
     def law(self) -> NullLaw:
         return self.bulk.law.times(self.correction)
 
+    def is_separated(self) -> bool:
+        """Tell whether few rows lie just past the cut: a gap, not a tail or a slope."""
+        distances, expected = self.bulk.distances, self.trimmed * self.size
+        near, far = self.law.critical(np.array([1, 1e-3]) * self.trimmed)
+        bridging = np.count_nonzero(
+            (distances > near) & (distances < min(far, 2 * near))
+        )
+        return bool(bridging <= 1.25 * expected + 2 * expected**0.5 + 2)
+
 
 def select(Z: FloatArray, tied: BoolArray, blur: FloatArray) -> Selection:
     """Fit the ordinary rows of a complete table in robust units."""
@@ -97,22 +106,14 @@ def _select_classically(
         h = (sum(sample.shape) + 1) // 2
         core[rows] = mcd_subset(sample, h, n_starts=0)
         second = reweighting.settle(core)
-        if second.size < min(found.size, _USUAL_SHARE * n) and _separated(second):
+        if second.size < min(found.size, _USUAL_SHARE * n) and second.is_separated():
             return second
-    if found.size >= _USUAL_SHARE * n or _separated(found):
+    if found.size >= _USUAL_SHARE * n or found.is_separated():
         return found
     within_reach = found.bulk.distances < 10 * found.law.critical(found.trimmed)
     least = min(int(_USUAL_SHARE * n), np.count_nonzero(within_reach))
     lenient = replace(reweighting, least_kept=max(least, found.size))
     return lenient.settle(found.bulk.kept)
-
-
-def _separated(found: Selection) -> bool:
-    """Tell whether few rows lie just past the cut: a gap, and not a tail or a slope."""
-    distances, law = found.bulk.distances, found.law
-    near, far = law.critical(np.array([1, 1e-3]) * found.trimmed)
-    bridging = np.count_nonzero((distances > near) & (distances < far))
-    return bool(bridging <= 2 * found.trimmed * found.size + 5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +154,8 @@ def _cut_off(distances: FloatArray, law: NullLaw) -> float:
 
     It rises with the number of outliers, since one readmitted can hide the rest.
     """
-    n, fdr = len(distances), 0.1
+    n = len(distances)
+    fdr = 0.1 * min(1, n / 30) ** 2  # a few rows can always be made to look outlying
     pvalues = law.pvalues(distances[distances > law.critical(fdr)])
     threshold = discovery_threshold(pvalues, fdr, n)
     return fdr * (np.count_nonzero(pvalues <= threshold) + 1) / n

@@ -12,6 +12,7 @@ from scipy.special import betaln, fdtr, fdtrc, zeta
 
 from sigmahat._types import FloatArray
 from sigmahat.outliers.laws import NullLaw
+from sigmahat.outliers.selection import Selection
 
 # Twice the gain in log-likelihood that normal data pass once in a hundred times.
 SIGNIFICANT_GAIN = 5.4
@@ -21,23 +22,26 @@ _MOST_POINTS = 200
 
 
 def choose_law(
-    distances: FloatArray, n_ordinary: int, gaussian: NullLaw, tails: str
+    distances: FloatArray, gaussian: NullLaw, selection: Selection, tails: str
 ) -> NullLaw:
-    """Return `gaussian`, or a heavy-tailed law if asked for or if the test finds one.
-
-    Only the `n_ordinary` smallest distances are known to be free of outliers.
-    """
+    """Return `gaussian`, or a heavy-tailed law if asked for or the test finds one."""
     if tails == "gaussian":
         return gaussian
     ordered = np.sort(distances)
-    trusted = int(_TRUSTED_SHARE * len(ordered))
-    if tails == "auto":
-        ordinary = ordered[:n_ordinary]
-        if not _overdispersed(ordinary, gaussian):
-            return gaussian
-        if fit_truncated(ordinary[:trusted], gaussian)[1] < SIGNIFICANT_GAIN:
-            return gaussian
-    return _fit(ordered[:trusted], gaussian, beyond=len(ordered) - trusted)[0]
+    if tails == "auto" and not _overdispersed(ordered[: selection.size], gaussian):
+        return gaussian
+    trusted = ordered[: int(_TRUSTED_SHARE * len(ordered))]
+    ordinary = trusted[: selection.size]
+    law, gain = fit_truncated(ordinary, gaussian)
+    # A gap before many far rows speaks against a tail, and the test cannot see it.
+    doubt = 3 if len(ordinary) < len(trusted) and selection.is_separated() else 1
+    if tails == "auto" and gain < doubt * SIGNIFICANT_GAIN:
+        return gaussian
+    # The number of far rows sharpens the fit, unless they are too many for a tail.
+    tail = law.pvalues(ordinary[-1:])[0]
+    if (len(ordered) - len(ordinary) - 5) * (1 - tail) > 5 * len(ordinary) * tail:
+        return law
+    return _fit(trusted, gaussian, beyond=len(ordered) - len(trusted))[0]
 
 
 def fit_truncated(smallest: FloatArray, gaussian: NullLaw) -> tuple[NullLaw, float]:
@@ -69,7 +73,7 @@ def _fit(
     used = min(count, _MOST_POINTS)
     points = smallest[((np.arange(used) + 0.5) * count / used).astype(np.intp)]
     unit = max(float(points[used // 2]), 1e-3 * gaussian.scale)
-    points, last = points / unit, smallest[-1] / unit
+    points, last = points / unit, max(smallest[-1] / unit, 1e-9)
 
     def likelihood(log_scale: FloatArray, weight: FloatArray) -> FloatArray:
         """Return the mean log-likelihood, but for a constant; nu is 1 / weight²."""
