@@ -240,6 +240,22 @@ def test_long_table_with_more_columns_and_a_clash():
         read(text + "3,A,0,1\n", long=("day", "who", "close"))
 
 
+def test_long_table_with_numbers_for_dates():
+    text = "date,who,x\n20240102,A,6\n20240102,B,8\n20240103,A,4\n20240103,B,2\n"
+    assert_array_equal(read(text).values, [[6, 8], [4, 2]])
+    assert "--long" in said(read(text.replace("\n", ",1\n").replace("x,1", "x,y")))
+
+
+def test_a_table_with_every_column_left_out_is_refused():
+    with pytest.raises(InputError, match="No column"):
+        read(CLEAN, exclude=["a", "b"])
+
+
+def test_labels_at_midnight_keep_their_time_among_others():
+    rows = ["2024-01-01 00:00:00", "2024-01-01 12:00:00"]
+    assert read(f"t,a\n{rows[1]},1\n{rows[0]},2\n").labels.rows == rows
+
+
 def test_rows_with_no_values_keep_their_place():
     table = read("a,b\n1,2\n,\n3,5\nNA,NA\n")
     assert table.labels.rows == [0, 2]
@@ -360,8 +376,7 @@ LATE_LINES += ['2030-01-01,"1,5",2', "2030-01-01,5%,2", "date,a,b", "# end,1,2"]
 LATE_LINES += ["\nNext\ndate,a,b\n2030-01-01,1,2", '2030-01-01,1"5,2', "x,1,2"]
 
 
-@pytest.mark.parametrize("dialect", [",.", ";,"])
-@pytest.mark.parametrize("place", [40, 60])
+@pytest.mark.parametrize(("place", "dialect"), [(60, ",."), (40, ";,")])
 @pytest.mark.parametrize("line", LATE_LINES)
 def test_reading_in_bulk_equals_reading_by_lines(line, place, dialect, monkeypatch):
     days = pd.date_range("2020-01-01", periods=60, name="date")

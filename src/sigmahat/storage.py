@@ -78,16 +78,19 @@ def load(path: str | os.PathLike[str]) -> Any:
             manifest = json.loads(archive.read(_MANIFEST))
             if (manifest["format"], manifest["version"]) != (FORMAT, VERSION):
                 raise FileFormatError(
-                    f"{path} is in version {manifest['version']!r} of the model format, "
-                    f"and this sigmahat reads version {VERSION}. Load it with sigmahat "
-                    f"{manifest['sigmahat']}, or fit it again."
+                    f"{path} is in version {manifest['version']!r} of the model "
+                    f"format, and this sigmahat reads version {VERSION}. Load it with "
+                    f"sigmahat {manifest['sigmahat']}, or fit it again."
                 )
             arrays = {
                 name: np.load(archive.open(name), allow_pickle=False)
                 for name in archive.namelist()
                 if name != _MANIFEST
             }
-        return _decode(manifest["model"], arrays)
+        model = _decode(manifest["model"], arrays)
+        if not isinstance(model, BaseEstimator):
+            raise ValueError("it holds no estimator")
+        return model
     except SigmahatError:
         raise
     except (*_DAMAGE, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
@@ -142,7 +145,7 @@ def _take_apart(value: Any) -> tuple[str, Any]:
         return "sparse", [rows.data, rows.indices, rows.indptr, list(rows.shape)]
     for kind, collection in _COLLECTIONS.items():
         if isinstance(value, collection):
-            return kind, list(value)  # type: ignore[call-overload]
+            return kind, list(value)
     for kind, time in _TIMES.items():
         if isinstance(value, time):
             return kind, value.isoformat()
@@ -175,15 +178,14 @@ def _state(value: Any) -> dict[str, Any]:
 def _plain_labels(labels: Any) -> Any:
     if labels is None or isinstance(labels, range):
         return labels
-    plain = str | int | float | datetime.date
-    return [
-        tuple(_plain_labels(label))
-        if isinstance(label, tuple)
-        else label
-        if isinstance(label, plain) and label == label
-        else str(label)
-        for label in labels
-    ]
+    return list(map(_plain_label, labels))
+
+
+def _plain_label(label: Any) -> Any:
+    if isinstance(label, tuple):
+        return tuple(map(_plain_label, label))
+    plain = isinstance(label, str | int | float | np.number | datetime.date)
+    return label if plain and label == label else str(label)  # NaT is unequal to itself
 
 
 def _decode(node: Any, arrays: dict[str, Any]) -> Any:
@@ -225,7 +227,7 @@ def _build(module: str, name: str, state: dict[str, Any]) -> Any:
     if (fields := _fields(cls)) is not None and set(fields) != set(state):
         raise ValueError(f"{name} has changed since it was saved")
     if issubclass(cls, tuple):
-        return tuple.__new__(cls, [state[field] for field in cls._fields])  # type: ignore[attr-defined]
+        return tuple.__new__(cls, [state[field] for field in cls._fields])
     if cls is Labels and state["backend"] in ("pandas", "pyarrow"):
         if importlib.util.find_spec(state["backend"]):
             importlib.import_module(state["backend"])

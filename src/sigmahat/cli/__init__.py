@@ -3,17 +3,22 @@
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
 from sigmahat import __version__
+from sigmahat.cli.apt import apt
 from sigmahat.cli.fit import fit
+from sigmahat.cli.graph import graph
 from sigmahat.cli.outliers import outliers
+from sigmahat.cli.portfolio import portfolio
 from sigmahat.cli.terminal import complain
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+
+_COMMANDS: list[Callable[..., None]] = [fit, outliers, graph, portfolio, apt]
 
 app = App(
     name="sigmahat",
@@ -27,7 +32,7 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-for place, command in enumerate([fit, outliers]):
+for place, command in enumerate(_COMMANDS):
     app.command(command, sort_key=place)
 
 

@@ -53,7 +53,7 @@ def outliers(
     from sigmahat.cli.flags import Flags
 
     _check_combination(reference, model, rank, refits=bool(tails) or method != Method())
-    options = {"level": level, "fdr": fdr, "tails": tails}
+    options: dict[str, Any] = {"level": level, "fdr": fdr, "tails": tails}
     settings = {name: value for name, value in options.items() if value is not None}
     if model:
         detector = _load_detector(model, settings)

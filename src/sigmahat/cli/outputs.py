@@ -70,7 +70,9 @@ class Output:
 def _check_targets(targets: Iterable[Path], inputs: Iterable[Path | None]) -> None:
     from sigmahat.exceptions import ParameterError
 
-    sources = [path for path in inputs if path and path.exists()]
+    paths = [Path("/dev/stdin") if str(path) == "-" else path for path in inputs]
+    sources = [path.expanduser() for path in paths if path]
+    sources = [path for path in sources if path.exists()]
     for target in targets:
         if target.is_dir():
             fault = f"{target} is a folder"

@@ -1,5 +1,6 @@
 """What the commands show: a summary, progress and complaints."""
 
+import re
 import shutil
 import signal
 import sys
@@ -9,13 +10,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TextIO
 
+_LIST_OF_CELLS = re.compile(r": cells \(row .* more\.$")
 _MARGIN = 10
 _LONGEST_CELL = 100
 
 
 def section(heading: str, sentences: Iterable[str], most: int = 8) -> list[str]:
     """Return sentences as lines under a heading, cut short to keep to one screen."""
-    shown = list(sentences)
+    shown = [_LIST_OF_CELLS.sub(".", sentence) for sentence in sentences]
     if len(shown) > most + 1:
         shown[most:] = [f"({len(shown) - most} more: see --json.)"]
     return [

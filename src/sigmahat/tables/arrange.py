@@ -17,7 +17,8 @@ from sigmahat.tables.cells import Cells, Kind, nearly_numbers
 from sigmahat.tables.dates import as_text, read_dates
 from sigmahat.tables.sheet import Sheet, quoted
 
-TIME_NAME = re.compile(r"(?i)date|datum|datetime|timestamp|month|quarter|year|period")
+_DATE_NAME = re.compile(r"(?i)date|datum|datetime|timestamp")
+TIME_NAME = re.compile(f"{_DATE_NAME.pattern}|month|quarter|year|period")
 _LABEL_NAME = re.compile(r"(?i)#|no\.|id|.*[_ ]id|index|row|rownames|obs|unnamed: 0")
 _PROBES = 50
 
@@ -78,7 +79,9 @@ def _text_columns(sheet: Sheet, candidates: list[int]) -> dict[int, bool]:
     written = []
     for j in candidates:
         kind = sheet.columns[j].dtype
-        if kind == pl.String:
+        if _DATE_NAME.fullmatch(sheet.names[j]) and not kind.is_nested():
+            found[j] = True
+        elif kind == pl.String:
             written.append(j)
         elif kind.is_temporal() or kind in (pl.Categorical, pl.Enum):
             found[j] = kind in (pl.Date, pl.Datetime)
@@ -141,8 +144,8 @@ def widen(sheet: Sheet, row: int, name: int, values: FloatArray) -> Upright:
     keys = [as_text(sheet.columns[j]) for j in (row, name)]
     filled = ((keys[0] != "") & (keys[1] != "")).to_numpy()
     if (stray := ~filled & ~np.isnan(values)).any():
-        i = int(stray.argmax())
-        blank = sheet.cell(i, name if keys[0][i] else row)
+        place = int(stray.argmax())
+        blank = sheet.cell(place, name if keys[0][place] else row)
         raise FileFormatError(f"A value lacks its label: found {blank}. Fill it in.")
     keys = [key.filter(filled) for key in keys]
     rows, names = (key.unique(maintain_order=True) for key in keys)

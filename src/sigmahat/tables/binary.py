@@ -1,6 +1,7 @@
 """Parquet, NumPy and Excel files as sheets."""
 
 import io
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -80,8 +81,10 @@ def _spell(text: str | None, number: float) -> str:
     """Return a cell as text; a number gets the digits that fastexcel's text drops."""
     if text is None or text in ("true", "false") or not np.isfinite(number):
         return text or ""
-    # The exponent shows that the point is a decimal mark.
-    return text if number.is_integer() and abs(number) < 1e15 else f"{number:.17e}"
+    if number.is_integer() and abs(number) < 1e15:
+        return text
+    # A fourth decimal shows that the point in 1.234 is not between thousands.
+    return re.sub(r"\.\d{3}$", r"\g<0>0", repr(number))
 
 
 def _damaged(kind: str, error: BaseException) -> FileFormatError:

@@ -80,6 +80,6 @@ def _count(data: Any, mark: str, first_line: int) -> int:
         offset = data.find(b"\n", offset) + 1
     codes = np.frombuffer(data, np.uint8, offset=offset)
     return sum(
-        np.count_nonzero(codes[i : i + _CACHE_BYTES] == ord(mark))
+        int(np.count_nonzero(codes[i : i + _CACHE_BYTES] == ord(mark)))
         for i in range(0, len(codes), _CACHE_BYTES)
     )

@@ -82,9 +82,9 @@ def read_names(
     """
     heading = [i for i in heading if grid.full[i]] or heading[-1:]
     levels = [_names_in(grid, i, body) for i in heading]
-    used = grid.kinds[body].any(axis=0)
+    used = np.flatnonzero(grid.kinds[body].any(axis=0))
     for i, names in zip(heading, levels, strict=True):
-        given = list(itertools.compress(names, used))
+        given = [names[j] for j in used]
         if len(set(given)) == len(given) and all(given[1:]):
             return names, [i]
     joined = [" ".join(filter(None, parts)) for parts in zip(*levels, strict=True)]

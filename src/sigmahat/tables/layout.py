@@ -107,7 +107,7 @@ def _body(grid: Grid, start: int, run: IntArray, heading: list[int]) -> IntArray
 
 def _end(grid: Grid, last: int) -> int:
     """Return the row at which a footer starts, given the last clean row."""
-    for i in last + 1 + np.flatnonzero(grid.filled[last + 1 :]):
+    for i in (last + 1 + np.flatnonzero(grid.filled[last + 1 :])).tolist():
         opens_with_value = grid.opens_with(i, Kind.NUMBER, Kind.DATE, Kind.EMPTY)
         resumes = opens_with_value and grid.misfits[i] < 2
         # A footer may be padded to full width, but then it is one cell or set apart.

@@ -123,8 +123,8 @@ class _Block:
         values = self.cells.numbers(decimal).reshape(len(self.columns), -1)
         number = ~np.isnan(values)
         other = ~number & ~self._shaped(self.cells.empty)
-        is_text = other.any(axis=1)
-        for k in np.flatnonzero(is_text):
+        is_text = np.count_nonzero(other, axis=1) > 0
+        for k in np.flatnonzero(is_text).tolist():
             self._check_is_text(k, number, other)
         values[is_text] = np.nan
         self._check_one_unit(number & ~is_text[:, None], values)

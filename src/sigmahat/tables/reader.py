@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from sigmahat._types import FloatArray
 from sigmahat.exceptions import FileFormatError, NotNumericError, ParameterError
 from sigmahat.notes import Note
 from sigmahat.tables import arrange, binary
@@ -207,13 +208,26 @@ def _labelled(sheet: Sheet, names: list[str], form: Format, choice: _Choice) -> 
         notes.append(set_aside("text", text))
         values = values[:, ~numbers.is_text]
         kept = list(itertools.compress(kept, ~numbers.is_text))
-    if kept and len(values) > 9 and (np.diff(values[:1000, 0]) == 1).all():
-        message = (
-            f"Column {quoted(kept[:1])} counts the rows, and was read as a variable. "
+    notes += _doubts(values, kept, rows, text)
+    return Upright(values, kept, rows, [*numbers.notes, *notes])
+
+
+def _doubts(
+    values: FloatArray, names: list[str], rows: pl.Series | None, text: list[str]
+) -> list[Note]:
+    """Warn where the table can be read as it stands, but may not be meant so."""
+    messages = []
+    if names and len(values) > 9 and (np.diff(values[:1000, 0]) == 1).all():
+        messages.append(
+            f"Column {quoted(names[:1])} counts the rows, and was read as a variable. "
             "If it is not one, pass it to --index or --exclude."
         )
-        notes.append(Note("warning", message))
-    return Upright(values, kept, rows, [*numbers.notes, *notes])
+    if text and rows is not None and 2 * rows.n_unique() <= len(rows):
+        messages.append(
+            f"The row labels repeat. If {quoted(text[:1])} names the variables of a "
+            "long table, pass --long ROW NAME VALUE."
+        )
+    return [Note("warning", message) for message in messages]
 
 
 def _not_numeric(names: list[str]) -> NotNumericError:

@@ -107,6 +107,8 @@ def make_usable(
 ) -> FileTable:
     """Order the rows in time, take returns, and set aside what holds nothing."""
     values, notes = table.values, list(table.notes)
+    if not values.size:
+        raise InputError(" ".join(["No column of numbers is left to read.", *notes]))
     file_rows: Any = range(len(values))
     positions, dates = np.arange(len(values)), None
     if table.rows is not None:
