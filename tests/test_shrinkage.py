@@ -13,7 +13,8 @@ from sigmahat.exceptions import (
     TooFewRowsError,
     ZeroScaleError,
 )
-from sigmahat.matrix import LowRankPlus
+from sigmahat.matrix import Gram, LowRankPlus
+from sigmahat.shrinkage import leave_one_out
 from tests.data import autoregressive, gaussian, graded_sample, with_gaps
 
 TARGETS = ["identity", "constant-correlation", "single-factor"]
@@ -138,6 +139,66 @@ def test_nonlinear_beats_linear_on_wide_factor_data():
     X = gaussian(60, 120) @ np.linalg.cholesky(truth).T
     losses = [kl_loss(model.fit(X), truth) for model in ESTIMATORS[::4]]
     assert losses[1] < losses[0] / 3
+
+
+@pytest.mark.parametrize("shape", [(40, 6), (15, 25)])
+def test_held_out_variances_equal_those_of_refits(shape):
+    n, X = shape[0], correlated(*shape)
+    root = (X - X.mean(axis=0)) / np.sqrt(n - 1)
+    sample, vectors = Gram(root).spectrum()
+    variance = count = outside = 0.0
+    for row in range(n):
+        others = np.delete(root, row, axis=0)
+        values, directions = Gram(others - others.mean(axis=0)).spectrum()
+        new = (root[row] - others.mean(axis=0)) * np.sqrt((n - 1) / n)
+        bump = 1 / (np.cosh(np.log(values / sample[:, None])) - np.cos(0.3))
+        variance = variance + bump @ (new @ directions) ** 2
+        count = count + bump.sum(axis=1) / n
+        outside += new @ new - np.sum((new @ directions) ** 2)
+    squares = leave_one_out._squared_scores(root, vectors)
+    found = leave_one_out._held_out_variances(squares, sample, sample, 0.3)
+    assert_allclose(found, variance / count, rtol=1e-8)
+    found = leave_one_out._variance_outside(squares, sample)
+    assert found == pytest.approx(outside, abs=1e-10)
+
+
+def test_leave_one_out_sees_through_heavy_tails():
+    radii = np.sqrt(3 / np.random.default_rng(1).chisquare(5, (200, 1)))
+    X = gaussian(200, 50) * radii
+    held_out, quadratic = (
+        kl_loss(sh.NonlinearShrinkage(method=method).fit(X), np.eye(50))
+        for method in ["loo", "qis"]
+    )
+    assert held_out < quadratic / 2
+
+
+@pytest.mark.parametrize("p", [57, 58, 59, 60, 61])
+def test_leave_one_out_holds_on_square_tables(p):
+    X = gaussian(60, p, seed=p)
+    model = sh.NonlinearShrinkage(method="loo").fit(X)
+    diagonal = sh.LinearShrinkage(shrinkage=1).fit(X)
+    assert kl_loss(model, np.eye(p)) < 1.3 * kl_loss(diagonal, np.eye(p))
+
+
+@pytest.mark.parametrize("rows", [np.arange(40) // 2, np.arange(40).clip(2)])
+def test_leave_one_out_is_not_fooled_by_repeated_rows(rows):
+    model = sh.NonlinearShrinkage(method="loo").fit(gaussian(40, 80)[rows])
+    assert model.eigenvalues_[-1] > 0.8
+
+
+@pytest.mark.parametrize("model", ESTIMATORS[4:], ids=repr)
+@pytest.mark.parametrize("shape", [(60, 120), (120, 45)])
+def test_a_tenth_of_the_cells_empty_less_than_doubles_the_loss(model, shape):
+    truth = autoregressive(shape[1]) + 0.5
+    X = gaussian(*shape) @ np.linalg.cholesky(truth).T
+    whole = kl_loss(model.fit(X), truth)
+    assert kl_loss(model.fit(with_gaps(X)), truth) < 2 * whole
+
+
+def test_leave_one_out_gives_way_when_cells_are_empty():
+    model = sh.NonlinearShrinkage(method="loo").fit(with_gaps(gaussian(30, 3)))
+    assert model.method_ == "qis"
+    assert "in place of 'loo'" in model.notes_[0]
 
 
 @pytest.mark.parametrize("model", ESTIMATORS, ids=repr)

@@ -22,6 +22,7 @@ _LEAST_RESIDUAL_SHARE = 0.01
 # A factor is distinct if its eigenvalue is this many times the next.
 _GAP = 2.0
 _LEAST_RESIDUAL_EIGENVALUE = 0.2
+# In a wide table, about so many correlations per column survive the threshold.
 _MOST_NEIGHBOURS = 100
 
 
@@ -30,7 +31,8 @@ class Decomposition:
     """A complete table in units of what factors leave of each column.
 
     There the noise is as near to spherical as it can be made, which both parts
-    need. `root` holds the rows, centred and divided by `scales` and √(n - 1).
+    need. `root` holds the rows, centred and divided by `scales` and √(n - 1);
+    `sample` and `vectors` are its eigenpairs, and `shrunk` the new eigenvalues.
     """
 
     location: FloatArray
@@ -64,7 +66,8 @@ class Decomposition:
         loadings = self.vectors[:, :count] * np.sqrt(excess.clip(0))
         left = gram.diagonal() - (loadings**2).sum(axis=1)
         residual = correlation.scaled(np.sqrt(np.maximum(left, residuals.scales**2)))
-        return LowRankPlus(loadings, residual).scaled(self.scales), threshold
+        loadings *= self.scales[:, None]
+        return LowRankPlus(loadings, residual.scaled(self.scales)), threshold
 
     def distinct_factors(self) -> int:
         """Count to the last gap: a smooth spectrum is better left to the threshold."""
@@ -82,6 +85,7 @@ def decompose(X: FloatArray) -> Decomposition:
     values, vectors = Gram(root).spectrum(MOST_FACTORS + 1)
     count = count_factors(values, n, p)
     squares = vectors[:, :count] ** 2
+    # A column helped to fit the factors, so its residual is short of its leverage.
     freedom = np.maximum(1 - squares.sum(axis=1), _LEAST_RESIDUAL_SHARE)
     shares = np.maximum((1 - squares @ values[:count]) / freedom, _LEAST_RESIDUAL_SHARE)
     root /= np.sqrt(shares)
@@ -117,6 +121,5 @@ def mix(spectral: Scatter, sparse: LowRankPlus, weight: float) -> Scatter:
     loadings = np.hstack(
         [np.sqrt(1 - weight) * spectral.loadings, np.sqrt(weight) * sparse.loadings]
     )
-    return LowRankPlus(
-        loadings, Sparse((weight * sparse.residual.matrix + diagonal).tocsr())
-    )
+    residual = weight * sparse.residual.matrix + diagonal
+    return LowRankPlus(loadings, Sparse(residual.tocsr()))

@@ -33,12 +33,14 @@ def held_out_eigenvalues(
     size, rank = vectors.shape
     squares = _squared_scores(root, vectors)
     dof = len(squares) - 1
+    # Collinear columns make a table effectively narrower.
     spanned = size if rank == dof else rank
     squareness = min(spanned, dof + 1) / max(spanned, dof + 1)
     lacking = max(0, _LEAST_FREEDOM - abs(dof - spanned)) // 2
     pooled = min(lacking, int(rank // 3 * squareness))
 
     centres = _thinned(sample[: rank - pooled][::-1])
+    # The constant and the powers were chosen by simulation.
     width = 1.5 * squareness**0.5 / spanned**0.35
     found = _held_out_variances(squares, sample, centres, width)
     values = np.zeros(size)
@@ -53,13 +55,13 @@ def held_out_eigenvalues(
 
 def _squared_scores(root: FloatArray, vectors: FloatArray) -> FloatArray:
     """Return what each row adds along each eigenvector, its pull on the mean too."""
-    (n, size), weights = root.shape, np.ones(1)
+    (n, size), copies = root.shape, np.ones(1, np.intp)
     if vectors.shape[1] < n - 1 < size:
         # A copy of a row would explain it fully, so copies are left out together.
-        root, weights = np.unique(root, axis=0, return_counts=True)
+        root, copies = np.unique(root, axis=0, return_counts=True)
     squares = root @ vectors
     squares *= squares
-    squares *= (weights / (1 - weights / n))[:, None]
+    squares *= (copies / (1 - copies / n))[:, None]
     return squares
 
 

@@ -7,12 +7,12 @@ import numpy as np
 from sigmahat._base import CovarianceEstimator
 from sigmahat._checks import check_choice, check_number, has_gaps
 from sigmahat._types import FloatArray
-from sigmahat.matrix import Dense, Estimate, Scatter
+from sigmahat.matrix import Estimate, Scatter
 from sigmahat.matrix.repair import repair_estimate
 from sigmahat.notes import Note
 from sigmahat.pilot import fit_pilot
 from sigmahat.pilot.overlap import least_overlap
-from sigmahat.shrinkage.spectrum import smaller_product, wide_root
+from sigmahat.shrinkage.spectrum import compact, smaller_product
 from sigmahat.shrinkage.targets import TARGETS, Target
 
 
@@ -83,17 +83,15 @@ class LinearShrinkage(CovarianceEstimator):
         check_choice("method", self.method, ["ledoit-wolf", "oas"])
         check_choice("target", self.target, TARGETS)
         pilot = fit_pilot(self.pilot, X)
-        scatter, scales = pilot.standardized(self.standardize)
-        root = scatter.root()
-        if wide_root(scatter) is None:
-            scatter = Dense(scatter.to_dense())
+        scatter, scales = compact(pilot, self.standardize)
+        root = pilot.scatter.root()
         target = TARGETS[self.target if scatter.size > 1 else "identity"](scatter)
 
         notes = []
         if self.shrinkage != "auto":
             weight = check_number("shrinkage", self.shrinkage, 0, 1)
         elif self.method == "ledoit-wolf" and root is not None:
-            weight = _best_weight(scatter, target, root, pilot.n_samples)
+            weight = _best_weight(scatter, target, root / scales, pilot.n_samples)
         else:
             weight = _best_weight(scatter, target, None, _shared_rows(X, pilot))
             if self.method != "oas":

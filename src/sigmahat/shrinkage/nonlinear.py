@@ -10,16 +10,19 @@ from sigmahat._checks import check_choice
 from sigmahat._types import FloatArray
 from sigmahat.exceptions import (
     DataWarning,
-    ParameterError,
     SingularError,
     TooFewRowsError,
 )
 from sigmahat.matrix import Estimate
 from sigmahat.notes import Note
-from sigmahat.pilot import fit_pilot
 from sigmahat.shrinkage.leave_one_out import held_out_eigenvalues
 from sigmahat.shrinkage.ridge_risk import calibrated_ridge
-from sigmahat.shrinkage.spectrum import above_rounding, with_eigenvalues
+from sigmahat.shrinkage.spectrum import (
+    above_rounding,
+    compact,
+    fit_sample_like,
+    with_eigenvalues,
+)
 
 _METHODS = ["auto", "qis", "lis", "gis", "loo"]
 # When p is this near n - 1, the least eigenvalue is too near 0 to be inverted.
@@ -45,11 +48,11 @@ class NonlinearShrinkage(CovarianceEstimator):
     method : {"auto", "qis", "lis", "gis", "loo"}, default="auto"
         Quadratic-, linear- or geometric-inverse shrinkage, for the Frobenius,
         Stein and symmetrised Kullback-Leibler losses; the last two need p < n.
-        All three break down when p is within 10 of n - 1 or columns are
-        collinear. ``"auto"`` is ``"qis"``, but there takes the calibrated
-        `RidgePrecision`, with a note. ``"loo"`` measures each row's variance along
-        the eigenvectors of the others. It holds for any shape and under heavy
-        tails, but needs the sample covariance of complete rows.
+        All three break down when p is within 10 of n - 1, columns are collinear
+        or the pilot was repaired. ``"auto"`` is ``"qis"``, but there takes the
+        calibrated `RidgePrecision`, with a note. ``"loo"`` measures each row's
+        variance along the eigenvectors of the others. It holds for any shape and
+        under heavy tails, but without complete rows it gives way to ``"auto"``.
 
     Attributes
     ----------
@@ -81,24 +84,19 @@ class NonlinearShrinkage(CovarianceEstimator):
 
     def _estimate(self, X: FloatArray) -> Estimate:
         method = check_choice("method", self.method, _METHODS)
-        pilot = fit_pilot(self.pilot, X)
-        scatter, scales = pilot.standardized(self.standardize)
-        size, dof = scatter.size, max(1, round(pilot.n_samples) - 1)
+        pilot, dof = fit_sample_like(self.pilot, X)
+        scatter, scales = compact(pilot, self.standardize)
+        size = scatter.size
         sample, vectors = scatter.spectrum()
         sample = above_rounding(sample, size, dof)
-        rank, root = len(sample), scatter.root()
+        rank, root = len(sample), pilot.scatter.root()
         vectors = vectors[:, :rank]
         notes: tuple[Note, ...] = ()
-        if method != "loo":
-            method, notes = _usable_method(method, rank, size, dof)
-            shrunk = _shrink_eigenvalues(sample, size, dof, method)
-        elif root is not None:
-            shrunk = held_out_eigenvalues(root, sample, vectors)
+        if method == "loo" and root is not None and len(root) > dof:
+            shrunk = held_out_eigenvalues(root / scales, sample, vectors)
         else:
-            raise ParameterError(
-                "method='loo' needs the sample covariance of complete rows. With "
-                "empty cells or another pilot, use method='auto', or Auto."
-            )
+            method, notes = _usable_method(method, pilot, rank, dof)
+            shrunk = _shrink_eigenvalues(sample, size, dof, method)
         result = with_eigenvalues(vectors, shrunk)
         return pilot.with_scatter(
             result.scaled(scales),
@@ -140,9 +138,14 @@ def _smoothed_transforms(
 
 
 def _usable_method(
-    method: str, rank: int, size: int, dof: int
+    method: str, pilot: Estimate, rank: int, dof: int
 ) -> tuple[str, tuple[Note, ...]]:
     """Resolve ``"auto"``; refuse or warn where the method asked for breaks down."""
+    if method == "loo":
+        method, notes = _usable_method("auto", pilot, rank, dof)
+        text = f"Used {method!r} in place of 'loo', which needs a pilot of whole rows."
+        return method, (Note("method", text), *notes)
+    size = pilot.scatter.size
     if method in ("lis", "gis") and size > dof:
         raise TooFewRowsError(
             f"method={method!r} needs more rows than columns, but there are "
@@ -153,6 +156,8 @@ def _usable_method(
         cause = f"the rank is {rank}, not {min(size, dof)} (collinear columns or rows)"
     elif abs(size - dof) < _SQUARE_MARGIN:
         cause = f"the table is nearly square ({dof + 1} rows of {size} columns)"
+    elif any(note.kind == "repair" for note in pilot.notes):
+        cause = "the pilot's least eigenvalues come from a repair"
     else:
         return "qis" if method == "auto" else method, ()
     if method == "auto":

@@ -4,20 +4,25 @@ import warnings
 from typing import Any
 
 import numpy as np
+from scipy.linalg import eigvalsh
 
 from sigmahat._base import CovarianceEstimator
 from sigmahat._checks import check_choice, check_number
 from sigmahat._types import FloatArray
 from sigmahat.exceptions import DataWarning, ParameterError, SingularError
-from sigmahat.matrix import Dense, Estimate
-from sigmahat.pilot import fit_pilot
+from sigmahat.matrix import Estimate
 from sigmahat.shrinkage.ridge_risk import (
     frobenius_sums,
     inverse_has_risk,
     ridge_grid,
     spectral_sums,
 )
-from sigmahat.shrinkage.spectrum import above_rounding, smaller_product, wide_root
+from sigmahat.shrinkage.spectrum import (
+    above_rounding,
+    compact,
+    fit_sample_like,
+    smaller_product,
+)
 from sigmahat.shrinkage.targets import Target
 
 _FORMS = ["calibrated", "scaled", "additive", "mixed", "multiplicative"]
@@ -94,12 +99,10 @@ class RidgePrecision(CovarianceEstimator):
     def _estimate(self, X: FloatArray) -> Estimate:
         check_choice("form", self.form, _FORMS)
         check_choice("loss", self.loss, ["quadratic", "frobenius"])
-        pilot = fit_pilot(self.pilot, X)
-        scatter, scales = pilot.standardized(self.standardize)
-        if wide_root(scatter) is None:
-            scatter = Dense(scatter.to_dense())
-        size, dof = scatter.size, max(1, round(pilot.n_samples) - 1)
-        spectrum = np.linalg.eigvalsh(smaller_product(scatter))[::-1]
+        pilot, dof = fit_sample_like(self.pilot, X)
+        scatter, scales = compact(pilot, self.standardize)
+        size = scatter.size
+        spectrum = eigvalsh(smaller_product(scatter), check_finite=False)[::-1]
         details = self._tune(above_rounding(spectrum, size, dof), size, dof)
         if dof + 1 < _FEW_ROWS:
             warnings.warn(
@@ -135,7 +138,8 @@ class RidgePrecision(CovarianceEstimator):
                 raise SingularError(f"alpha=0 {needs}. Use alpha='auto'.")
         points = np.append(alphas, alpha)
         factors, risks = self._curve(self.form, points, eigenvalues, size, dof)
-        risks = risks - risks.min() if self.loss == "frobenius" else risks.clip(0)
+        risks -= risks[:-1].min() if self.loss == "frobenius" else 0
+        risks = risks.clip(0)
         return {
             "alpha": alpha,
             "factor": float(factors[-1]),

@@ -1,15 +1,48 @@
 """From a pilot to its eigenvalues and back, never p x p when p exceeds n."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from sigmahat._types import FloatArray
-from sigmahat.matrix import Dense, Diagonal, LowRankPlus, Scatter
+from sigmahat.matrix import Dense, Diagonal, Estimate, Gram, LowRankPlus, Scatter
+from sigmahat.matrix.repair import repair_estimate
+from sigmahat.notes import Note
+from sigmahat.pilot import fit_pilot
 
 
 def wide_root(scatter: Scatter) -> FloatArray | None:
     """Return the scaled observations if they are smaller than the matrix itself."""
     root = scatter.root()
     return root if root is not None and len(root) < scatter.size else None
+
+
+def compact(pilot: Estimate, standardize: bool) -> tuple[Scatter, FloatArray]:
+    """Return `Estimate.standardized`, as a dense matrix unless the rows are smaller."""
+    if wide_root(pilot.scatter) is None:
+        pilot = replace(pilot, scatter=Dense(pilot.scatter.to_dense()))
+    return pilot.standardized(standardize)
+
+
+def fit_sample_like(estimator: Any, X: FloatArray) -> tuple[Estimate, int]:
+    """Return a pilot with no more rank than its degrees of freedom, and those.
+
+    Formulas for the sample covariance rely on that. A wide pairwise matrix has
+    further eigenvalues of both signs, which are noise.
+    """
+    pilot = fit_pilot(estimator, X, entries=True)
+    dof = max(1, round(pilot.n_samples) - 1)
+    if pilot.scatter.root() is not None:
+        return pilot, dof
+    if pilot.scatter.size <= dof:
+        return repair_estimate(pilot), dof
+    correlation, scales = pilot.standardized()
+    values, vectors = correlation.spectrum(dof)
+    root = (vectors * np.sqrt(values.clip(0))).T
+    root *= scales / np.linalg.norm(root, axis=0)
+    text = f"Cut the pilot to rank {dof}, that of a sample covariance of its rows."
+    return pilot.with_scatter(Gram(root), Note("rank", text, rank=dof)), dof
 
 
 def smaller_product(scatter: Scatter) -> FloatArray:
