@@ -70,6 +70,13 @@ def test_an_exact_fit_has_no_precision_but_its_marginals_measure_distances():
     )
 
 
+def test_rounding_of_the_centre_moves_no_row_off_the_plane():
+    X = (10 * gaussian(200, 3)).round() + 1e13
+    X[60:, 2] = X[60:, 0] + X[60:, 1] - 1e13
+    model = sh.MCD().fit(X)
+    assert_array_equal(np.isfinite(model.mahalanobis(X)), X @ [1, 1, -1] == 1e13)
+
+
 def test_gross_rows_on_the_plane_stay_out_of_an_exact_fit():
     X = mostly_flat()
     X[-10:] *= 1e6

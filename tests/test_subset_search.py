@@ -126,9 +126,9 @@ def test_a_distant_two_fifths_is_left_out(n, p, n_starts):
 
 
 def test_the_search_works_past_the_width_of_the_packed_batch():
-    X = gaussian(500, 81)
+    X = gaussian(600, 161)
     X[:10] *= 5
-    assert not mcd_subset(X, 291, n_starts=32)[:10].any()
+    assert not mcd_subset(X, 381, n_starts=32)[:10].any()
 
 
 @pytest.mark.parametrize("guess", [1e-12, 1.0, 1e12])

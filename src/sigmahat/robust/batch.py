@@ -15,8 +15,8 @@ from sigmahat._kernels.batch import mark_nearest, multiply_pairs, to_quadratic_f
 from sigmahat._types import Float32Array, FloatArray, IntArray
 from sigmahat.robust.ellipsoid import Ellipsoid
 
-# Past this the packed inverses fall out of the cache, and LAPACK is faster.
-_MOST_PACKED_COLUMNS = 80
+# Past this the products of a pool's rows take more than 200 MB.
+_MOST_PACKED_COLUMNS = 160
 
 
 @dataclass(frozen=True, eq=False)

@@ -70,13 +70,11 @@ class Ellipsoid:
     def root(self) -> FloatArray:
         """The lower Cholesky factor of the moments, with the least ridge that works."""
         lower, failed = lapack.dpotrf(self.moments.T, lower=True, clean=True)
-        ridge = 1e-15
-        while failed:
-            thickness = np.diag(ridge * self.moments.diagonal() + 1e-300)
-            lower, failed = lapack.dpotrf(
-                self.moments + thickness, lower=True, clean=True
-            )
-            ridge *= 10
+        for digits in range(15, 0, -1):
+            if not failed:
+                break
+            ridge = np.diag(10.0**-digits * self.moments.diagonal() + 1e-300)
+            lower, failed = lapack.dpotrf(self.moments + ridge, lower=True, clean=True)
         return lower
 
     @cached_property

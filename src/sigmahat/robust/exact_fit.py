@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from sigmahat.matrix.cholesky import (
 from sigmahat.notes import Note
 from sigmahat.robust.ellipsoid import Ellipsoid
 from sigmahat.robust.reweighting import (
+    SubsetFit,
     chi2_quantile,
     consistency_factor,
     fit_subset,
@@ -55,13 +57,22 @@ class Flat(Dense):
     """A singular covariance, for which a row off its plane is infinitely far away.
 
     On the plane, distances are measured within it. There is still no inverse.
+    `resolution` is the rounding in each coordinate of the plane's centre.
     """
 
+    resolution: FloatArray
+
+    @classmethod
+    def of(cls, fit: SubsetFit) -> Self:
+        return cls(fit.covariance, np.spacing(np.abs(fit.location)))
+
     def marginal(self, columns: IntArray) -> Scatter:
-        return Flat(self.block(columns, columns))
+        return Flat(self.block(columns, columns), self.resolution[columns])
 
     def scaled(self, scales: FloatArray) -> Scatter:
-        return Flat(self.matrix * np.outer(scales, scales))
+        return Flat(
+            self.matrix * np.outer(scales, scales), self.resolution * np.abs(scales)
+        )
 
     def squared_distances(self, centred: FloatArray) -> FloatArray:
         within, across = self.axes
@@ -69,7 +80,8 @@ class Flat(Dense):
             distances = ((centred @ within) ** 2).sum(axis=1)
             stray = ((centred @ across) ** 2).sum(axis=1)
         # Rounding in the plane's tilt grows with the distance along it.
-        return np.where(stray <= 100 * (1 + distances), distances, np.inf)
+        slack = 1 + distances + ((self.resolution @ np.abs(across)) ** 2).sum()
+        return np.where(stray <= 100 * slack, distances, np.inf)
 
     @cached_property
     def axes(self) -> tuple[FloatArray, FloatArray]:
@@ -122,7 +134,7 @@ def exact_fit(X: FloatArray, subset: BoolArray, who: str) -> Estimate:
     details = raw_and_final(raw, final) | {"objective": None, "exact_fit": plane}
     counts = np.full(X.shape[1], len(X))
     note = _describe(plane, columns)
-    return Estimate(final.location, Flat(final.covariance), counts, (note,), details)
+    return Estimate(final.location, Flat.of(final), counts, (note,), details)
 
 
 def _check_not_swamped(rows: FloatArray, who: str) -> None:
@@ -145,7 +157,7 @@ def _narrowest_plane(
     for _ in range(X.shape[1]):
         fit = fit_subset(X, subset)
         check_scales(X, fit.covariance.diagonal(), who)
-        flat, centred = Flat(fit.covariance), X - fit.location
+        flat, centred = Flat.of(fit), X - fit.location
         on_plane = subset | np.isfinite(flat.squared_distances(centred))
         within = centred[on_plane] @ flat.axes[0]
         inner = mcd_subset(within, int(subset.sum()))

@@ -26,7 +26,8 @@ class MCD(HighBreakdownEstimator):
     determinant. The final one rests on all rows within its 97.5% ellipsoid. Both
     divide by the count less one, and carry robustbase's consistency and
     small-sample factors, so they estimate the covariance of normal data. Empty
-    cells are refused. The cost is O(np²), and the memory O(n) beyond the table.
+    cells are refused. The cost is O(np²), and the memory at most O(np)
+    plus 200 MB.
 
     If h rows lie on a hyperplane, the covariance is singular: `exact_fit_` and
     `notes_` report the plane, and `mahalanobis` is infinite off it.
@@ -38,7 +39,7 @@ class MCD(HighBreakdownEstimator):
         default and resists the most outliers: n - h of them.
     starts : {"random", "deterministic"}, default="random"
         Random starts are affine equivariant. The six deterministic ones are free
-        of the order of the rows, and the better choice past about 50 columns.
+        of the order of the rows, and cheaper when there are many columns.
     random_state : int, Generator or None, default=0
         None gives other starts on each fit.
     n_starts : int, default=500

@@ -15,7 +15,7 @@ from sigmahat.robust.pool import Pool, explore
 # Finalists compete on a sample of this many rows, and only the winner sees the rest.
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_COLUMN = 20_000, 100
 # Multiplications to spend on finalists that resemble a better one, per full pass.
-_SPARE_WORK = 1.5e6
+_SPARE_WORK = 1e6
 _SAME_SHARE = 0.8
 _MOST_FINALISTS, _MOST_BASINS = 32, 10
 
