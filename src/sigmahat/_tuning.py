@@ -239,12 +239,15 @@ def _held_out_losses(
 ) -> FloatArray:
     entries, pilot, columns, share = refit
     whole = whole if len(columns) == whole.size else whole.marginal(columns)
-    losses = [
-        (_trace(whole, P) - share * _trace(entries, P)) / (1 - share)
-        - Sparse(P).logdet()
-        # The noise that a penalty must beat goes as one over the root of the rows.
-        for P in path._path(pilot, alphas / math.sqrt(share))
-    ]
+    # The penalty has no say in the variances, so the fit is given those of all rows.
+    # Otherwise one wild held-out cell would decide the choice.
+    scales = np.sqrt(entries.diagonal() / whole.diagonal())
+    losses = []
+    # The noise that a penalty must beat goes as one over the root of the rows.
+    for precision in path._path(pilot, alphas / math.sqrt(share)):
+        P = Sparse(precision).scaled(scales)
+        held_out = _trace(whole, P.matrix) - share * _trace(entries, P.matrix)
+        losses.append(held_out / (1 - share) - P.logdet())
     return _padded(losses, len(alphas))
 
 

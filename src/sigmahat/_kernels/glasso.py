@@ -24,6 +24,7 @@ from sigmahat._types import FloatArray, IntArray
 # Writing a column touches one cache line per entry, so rows are mirrored in batches.
 _BATCH = 16
 _MOST_ENLARGEMENTS = 30
+_FEWEST_ADMITTED = 32
 
 
 class Regressions(NamedTuple):
@@ -92,23 +93,25 @@ def _regress(
     for k in range(known):
         members[k], b[k] = fits.members[j, k], fits.coefficients[j, k]
     # Entries of W at the edge of the box are the likely members.
-    size = admit_violators(room, known, j, target, W[j], penalties, 0.99, 0.0)
+    limit = max(_FEWEST_ADMITTED, known)
+    size = admit_violators(room, known, j, target, W[j], penalties, 0.99, 0.0, limit)
     for _ in range(_MOST_ENLARGEMENTS):
         if size > len(lasso.gram):
             return -1
-        for k in range(size):
-            for fresh in range(start, j):  # this batch is not mirrored yet
-                W[members[k], fresh] = W[fresh, members[k]]
+        for fresh in range(np.uintp(start), np.uintp(j)):  # not mirrored yet
+            for k in range(size):
+                W[np.uintp(members[k]), fresh] = W[fresh, np.uintp(members[k])]
         gather_gram(W, members, size, lasso.gram)
         _pose(lasso, members, known, size, target, penalties)
         solve_lasso(lasso, size, tolerance)
-        known = 0
+        known = np.intp(0)
         for k in range(size):
             members[known], b[known] = members[k], b[k]
             known += b[k] != 0
         combine_rows(W, members, b, known, fitted, len(W))
+        limit = max(_FEWEST_ADMITTED, known)
         size = admit_violators(
-            room, known, j, target, fitted, penalties, 1.0, 3 * tolerance
+            room, known, j, target, fitted, penalties, 1.0, 3 * tolerance, limit
         )
         if size == known:
             break

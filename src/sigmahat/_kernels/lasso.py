@@ -14,7 +14,6 @@ from sigmahat._types import IntArray
 
 _MOST_ROUNDS = 200
 _MOST_CONJUGATE_STEPS = 20
-_FEWEST_ADMITTED = 32
 
 
 class Lasso(NamedTuple):
@@ -64,11 +63,12 @@ def admit_violators(
     penalties: RealArray,
     share: float,
     margin: float,
+    limit: int,
 ) -> int:
     """Add those with ``abs(target - fitted) > share * penalties + margin``.
 
-    The worst come first, and the set at most about doubles. Variable `own` is
-    never added. Returns the new size.
+    Only about the `limit` worst are added, and never variable `own`. Returns the
+    new size.
     """
     members, excess, flags, words = room
     factor, allowance = excess.dtype.type(share), excess.dtype.type(margin)
@@ -83,7 +83,6 @@ def admit_violators(
             for i in range(8 * word, 8 * word + 8):
                 members[end] = i
                 end += flags[i]
-    limit = max(_FEWEST_ADMITTED, size)
     if end - size <= limit:
         return end
     for k in range(size, end):
@@ -121,12 +120,13 @@ def gather_gram(
     matrix: RealArray, members: IntArray, size: int, gram: RealArray
 ) -> None:
     """Copy ``matrix[members][:, members]``, with zeros up to a whole vector."""
+    width = np.uintp(padded(size))
     for a in range(size):
-        row = members[a]
-        for b in range(size):
-            gram[a, b] = matrix[row, np.uintp(members[b])]
-        for b in range(size, padded(size)):
+        row = np.uintp(members[a])
+        for b in range(width - np.uintp(8), width):
             gram[a, b] = 0
+        for b in range(a + 1):
+            gram[a, b] = gram[b, a] = matrix[row, np.uintp(members[b])]
 
 
 @kernel

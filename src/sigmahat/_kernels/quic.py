@@ -4,6 +4,8 @@ At a precision with inverse W, the direction D minimises the quadratic model
 ``tr((S - W) @ D) + tr(W @ D @ W @ D) / 2`` plus the penalty on ``precision + D``.
 """
 
+import numpy as np
+
 from sigmahat._kernels.jit import kernel, reordering_kernel
 from sigmahat._kernels.lasso import (
     Candidates,
@@ -27,26 +29,27 @@ def improve_direction(
     lasso: Lasso,
     room: Candidates,
     vector: FloatArray,
-    first: int,
+    columns: IntArray,
+    limit: int,
     tolerance: float,
 ) -> tuple[int, float]:
-    """Update ``goal = precision + D`` and ``DW = D @ W``, by columns from `first`.
+    """Update ``goal = precision + D`` and ``DW = D @ W``, in these `columns`.
 
-    Returns where it ended, which is early if a free set is too large for `lasso`,
-    and the summed size of the changes.
+    Returns how many were done, which is not all if a free set is too large for
+    `lasso`, and the summed size of the changes.
     """
     moved = 0.0
-    for j in range(first, len(S)):
+    for done, j in enumerate(columns):
         penalties = penalty[j % len(penalty)]
-        size = _free_set(S[j], penalties, W[j], goal[j], j, room)
+        size = _free_set(S[j], penalties, W[j], goal[j], j, limit, room)
         if size > len(lasso.gram):
-            return j, moved
+            return done, moved
         for i in range(len(S)):
             vector[i] = DW[i, j]
         _pose_column(S[j], penalties, W, goal[j], vector, j, room.members, size, lasso)
         solve_lasso(lasso, size, tolerance)
         moved += _apply(W, goal, DW, vector, j, room.members, size, lasso)
-    return len(S), moved
+    return len(columns), moved
 
 
 @kernel
@@ -56,14 +59,17 @@ def _free_set(
     fitted: FloatArray,
     column: FloatArray,
     j: int,
+    limit: int,
     room: Candidates,
 ) -> int:
-    """List the nonzero entries, and the zeros whose gradient beats the penalty."""
-    members, size = room.members, 0
+    """List the nonzero entries, and the zeros whose gradient most beats the penalty."""
+    members, size = room.members, np.intp(0)
     for i in range(len(column)):
         members[size] = i
         size += column[i] != 0 or i == j
-    return admit_violators(room, size, j, target, fitted, penalties, 1.0, 0.0)
+    if limit == 0:
+        return size
+    return admit_violators(room, size, j, target, fitted, penalties, 1.0, 0.0, limit)
 
 
 @kernel
@@ -107,7 +113,7 @@ def _apply(
     lasso: Lasso,
 ) -> float:
     """Write the solved column into `goal` and `DW`; return the size of the change."""
-    changes, count, moved = lasso.step, 0, 0.0
+    changes, count, moved = lasso.step, np.intp(0), 0.0
     for k in range(size):
         i, new = members[k], lasso.coefficients[k]
         change = new - (goal[j, j] / 2 if i == j else goal[j, i])

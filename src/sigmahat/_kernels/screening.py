@@ -10,7 +10,7 @@ _TILE = 8
 
 @kernel
 def looks_like_covariance(S: FloatArray) -> bool:
-    """Tell whether a square S is symmetric to rounding, with no NaN or negative variance."""
+    """Tell whether S is symmetric to rounding, with no NaN or negative variance."""
     faults = 0
     for start in range(0, len(S), _TILE):
         for j in range(np.uintp(min(start + _TILE, len(S)))):
@@ -45,30 +45,3 @@ def join_components(
             if other != own and abs(row[j]) > bars[j]:
                 for member in range(i):
                     labels[member] = own if labels[member] == other else labels[member]
-
-
-@kernel
-def is_dominant(
-    starts: IntArray, columns: IntArray, values: FloatArray, weights: FloatArray
-) -> bool:
-    """Try to prove a symmetric CSR matrix positive definite, without a factorisation.
-
-    It is, if under some positive `weights` each diagonal entry outweighs the rest
-    of its row. Gauss-Seidel steps on "outweighs by 1" look for such weights.
-    """
-    for _ in range(12):
-        proved = True
-        for updating in (True, False):
-            for j in range(len(weights)):
-                own = rest = 0.0
-                for k in range(starts[j], starts[j + 1]):
-                    own += values[k] if columns[k] == j else 0.0
-                    rest += abs(values[k]) * weights[np.uintp(columns[k])]
-                rest -= own * weights[j]
-                if updating:
-                    weights[j] = (1 + rest) / own
-                else:
-                    proved &= own > 0 and own * weights[j] > 1.000001 * rest
-        if proved:
-            return True
-    return False

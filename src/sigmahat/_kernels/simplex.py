@@ -21,7 +21,9 @@ SOLVED, INFEASIBLE, TOO_DENSE, STALLED = range(4)
 _LEAST_SPEED = 1e-10
 # Added to each distance, this makes the largest pivot win a tie.
 _TIE = 1e-13
+# Errors in the inverse: one that asks for a fresh inverse, and one that ends the walk.
 _MOST_DRIFT = 1e-9
+_MOST_ERROR = 1e-6
 
 
 class Side(NamedTuple):
@@ -64,13 +66,16 @@ def follow_column(
     primal.image[j] = -1.0
     alpha, size, done, since_refresh = 1.0, np.intp(0), 0, 0
     for _ in range(1000 + 100 * len(S)):
-        if _aim_primal(S, primal, dual, N, size) > _MOST_DRIFT and since_refresh > 20:
+        drift = _aim_primal(S, primal, dual, N, size)
+        if drift > (_MOST_DRIFT if since_refresh > 20 else _MOST_ERROR):
             _refresh(S, j, alpha, primal, dual, N, size)
-            _aim_primal(S, primal, dual, N, size)
             since_refresh = 0
+            if not _aim_primal(S, primal, dual, N, size) <= _MOST_ERROR:
+                return STALLED, alpha
         step, row, constraint = _first_stop(primal, size, scales, alpha, 1.0)
-        while alpha - step <= alphas[done]:
-            _record(S, j, alphas[done], primal, dual, N, size, out[done])
+        while alpha - step <= alphas[done] + 10 * _TIE:
+            if not _record(S, j, alphas[done], primal, dual, N, size, out[done]):
+                return STALLED, max(alpha, alphas[done] + _MOST_ERROR)
             done += 1
             if done == len(alphas):
                 return SOLVED, alphas[-1]
@@ -114,7 +119,7 @@ def _aim_dual(
     row: int,
     constraint: int,
 ) -> None:
-    """Set the dual speeds that admit `constraint`, or else release coefficient `row`."""
+    """Set the dual speeds that admit `constraint`, or release coefficient `row`."""
     if constraint >= 0:
         sign = 1.0 if primal.image[constraint] > 0 else -1.0
         dual.members[size], dual.signs[size] = constraint, sign
@@ -163,7 +168,9 @@ def _first_stop(
         for sign in (1.0, -1.0):
             speed = sign * image_speeds[i] + closing
             distance = max(bound - sign * image[i], 0.0)
-            if speed > max(rate * (distance + _TIE), _LEAST_SPEED * pace * scales[i]):
+            rounding = _LEAST_SPEED * pace * scales[i]
+            rounding = min(rounding, _MOST_ERROR) if closing else rounding
+            if speed > max(rate * (distance + _TIE), rounding):
                 rate = speed / (distance + _TIE)
                 step, position, entry = distance / speed, count, i
     return step, position, entry
@@ -219,7 +226,7 @@ def _pivot(
 
 @reordering_kernel
 def _exchange(N: FloatArray, height: int, width: int, row: int, column: int) -> None:
-    """Given ``y = N @ x``, rewrite N so that ``y[row]`` and ``x[column]`` swap roles."""
+    """Rewrite ``y = N @ x`` so that ``y[row]`` and ``x[column]`` swap roles."""
     pivot = N[row, column]
     N[row, column] = -1.0
     for i in range(width):
@@ -305,9 +312,9 @@ def _record(
     N: FloatArray,
     size: int,
     out: FloatArray,
-) -> None:
-    """Write b at an `alpha` between this vertex and the next."""
-    b, extent = dual.image_speeds, 0.0
+) -> bool:
+    """Write b at an `alpha` before the next vertex; tell whether it is feasible."""
+    b, image, extent = dual.image_speeds, dual.speeds, 0.0  # both are free for now
     for k in range(size):
         b[k] = primal.values[k]
     _refine(S, j, alpha, primal, dual, N, size, b)
@@ -317,3 +324,9 @@ def _record(
         i = primal.members[k]
         # Ties in S leave coefficients in the vertex that are zero but for rounding.
         out[i] = b[k] if abs(b[k]) * np.sqrt(S[i, i]) > 1e-14 * extent else 0.0
+    combine_rows(S, primal.members, b, size, image, len(S))
+    image[j] -= 1
+    faults = 0
+    for i in range(len(S)):
+        faults += not abs(image[i]) <= alpha + _MOST_ERROR
+    return faults == 0

@@ -1,10 +1,10 @@
-"""A graphical lasso split into the blocks that it can be solved in, and put together."""
+"""A graphical lasso, split into independent blocks and put together again."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import block_diag, csr_array, diags_array
+from scipy.sparse import csr_array
 
 from sigmahat._checks import check_memory, check_varying
 from sigmahat._kernels.jit import plain
@@ -61,11 +61,12 @@ def solve_path(
     ]
     if len(alone):
         inverses = 1 / (variances[alone] + alphas[:, None] * weights.diagonal[alone])
+        cells = np.arange(len(alone)), np.arange(len(alone) + 1)
         parts.append(
-            [Fit(diags_array(row, format="csr"), 0.0, 0, len(row)) for row in inverses]
+            [Fit(csr_array((row, *cells)), 0.0, 0, len(row)) for row in inverses]
         )
-    order = np.concatenate([*blocks, alone])
-    return [_join(fits, order) for fits in zip(*parts, strict=True)]
+        blocks.append(alone)
+    return [_join(fits, blocks) for fits in zip(*parts, strict=True)]
 
 
 def strips(S: Scatter) -> Iterator[tuple[slice, FloatArray]]:
@@ -137,12 +138,16 @@ def _solve_block(
     return fits
 
 
-def _join(fits: tuple[Fit, ...], order: IntArray) -> Fit:
-    """Put together the fits of consecutive runs of the variables in `order`."""
+def _join(fits: tuple[Fit, ...], blocks: list[IntArray]) -> Fit:
+    """Put together the fits of the blocks."""
     if len(fits) == 1:
         return fits[0]
-    precisions, gaps, n_iters, costs = zip(*fits, strict=True)
-    stacked = block_diag(precisions, format="coo")
-    cells = order[stacked.row], order[stacked.col]
-    precision = csr_array((stacked.data, cells), stacked.shape)
+    parts, gaps, n_iters, costs = zip(*fits, strict=True)
+    values = np.concatenate([part.data for part in parts])
+    columns = [block[part.indices] for block, part in zip(blocks, parts, strict=True)]
+    starts = np.concatenate([[0], *(np.diff(part.indptr) for part in parts)]).cumsum()
+    stacked = csr_array(
+        (values, np.concatenate(columns), starts), (len(starts) - 1,) * 2
+    )
+    precision = stacked[np.concatenate(blocks).argsort()]
     return Fit(precision, sum(gaps), max(n_iters), sum(costs))

@@ -18,7 +18,6 @@ from sigmahat._types import FloatArray, TableLike
 from sigmahat.exceptions import (
     InfeasibleError,
     SigmahatError,
-    SingularError,
     TooLargeError,
 )
 from sigmahat.matrix import Scatter
@@ -26,6 +25,21 @@ from sigmahat.precision.network import Network, read_alphas, read_covariance
 
 _COLUMNS_PER_TASK = 32
 _MOST_NONZEROS = 2000
+_ENDINGS = {
+    simplex.INFEASIBLE: (
+        InfeasibleError,
+        "is infeasible, as the matrix is singular. The smallest feasible alpha is",
+    ),
+    simplex.STALLED: (
+        InfeasibleError,
+        "is lost in rounding, as the matrix is nearly singular or its units differ "
+        "widely. No feasible alpha was found below",
+    ),
+    simplex.TOO_DENSE: (
+        TooLargeError,
+        f"needs more than {_MOST_NONZEROS:,} nonzero entries, as does any alpha below",
+    ),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,17 +190,10 @@ def _smaller(A: csr_array) -> csr_array:
 def _explain(stop: _Stop, alpha: float) -> SigmahatError:
     digit = 10.0 ** (math.floor(math.log10(stop.alpha)) - 5)
     least = f"{math.ceil(stop.alpha / digit) * digit:.6g}"  # rounded up, so it works
-    kind, cause = {
-        simplex.INFEASIBLE: (
-            InfeasibleError,
-            "is infeasible, as the matrix is singular",
-        ),
-        simplex.TOO_DENSE: (TooLargeError, f"needs over {_MOST_NONZEROS:,} entries"),
-        simplex.STALLED: (SingularError, "stalls, as the matrix is nearly singular"),
-    }[stop.status]
+    kind, cause = _ENDINGS[stop.status]
     return kind(
-        f"At alpha = {alpha:.6g}, CLIME for {{columns}} {cause}. The smallest feasible "
-        f"alpha is {least}: use at least that, or the graphical lasso.",
+        f"At alpha = {alpha:.6g}, CLIME for {{columns}} {cause} {least}. "
+        "Use at least that, or the graphical lasso.",
         columns=[stop.column],
         smallest_alpha=stop.alpha,
     )

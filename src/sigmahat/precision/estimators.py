@@ -1,6 +1,7 @@
 """Estimators of a sparse precision matrix, from any pilot."""
 
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ from sigmahat.precision.network import edge_table, partial_correlations
 
 _CRITERIA = {"cv": "cross-validation", "ebic": "EBIC", "stars": "StARS"}
 _GRID = 0.8 ** np.arange(42)  # down to 1e-4
+# With no more rows than columns, smaller penalties take hundreds of slow sweeps.
+_WIDE_GRID = _GRID[_GRID > 0.003]
 # Far below the differences between neighbouring points of the grid.
 _TUNING_TOL = 1e-4
 
@@ -50,9 +53,10 @@ class SparsePrecision(CovarianceEstimator):
     n_jobs: int | None
 
     def edges(self) -> Any:
-        """Return a frame of `source`, `target` and `partial_correlation`, strongest first.
+        """Return a frame of `source`, `target` and `partial_correlation`.
 
-        It is of the library that the data came in, or polars for an array.
+        The strongest come first. It is of the library that the data came in, or
+        polars for an array.
         """
         self._check_fitted()
         return edge_table(self.partial_correlations_, self._labels)
@@ -72,7 +76,8 @@ class SparsePrecision(CovarianceEstimator):
         S, scales = pilot.standardized(self.standardize)
         alpha, tuning, chosen = self.alpha, None, ()
         if isinstance(alpha, str):
-            tuning = self._tune(X, entries, pilot, self._largest_alpha(S) * _GRID)
+            grid = _GRID if pilot.n_samples > S.size else _WIDE_GRID
+            tuning = self._tune(X, entries, pilot, self._largest_alpha(S) * grid)
             alpha, chosen = tuning.best, (*tuning.notes, _report(tuning))
         precision, notes, details = self._solve(S, alpha)
         precision = Sparse(precision).scaled(1 / scales).matrix
@@ -199,7 +204,8 @@ class GraphicalLasso(SparsePrecision):
 
     def _rough_path(self, S: Scatter, alphas: FloatArray) -> list[csr_array]:
         settings = Settings("cd", self.penalize_diagonal, _TUNING_TOL, max_iter=100)
-        return [fit.sparse_precision for fit in settings.path(S, alphas, Labels())]
+        fits = takewhile(lambda fit: fit.converged, settings.path(S, alphas, Labels()))
+        return [fit.sparse_precision for fit in fits]
 
     def _largest_alpha(self, S: Scatter) -> float:
         """Return the least penalty that leaves no edge."""
@@ -300,8 +306,10 @@ def _with_raised_diagonal(
 
 
 def _report(tuning: _tuning.Tuning) -> Note:
+    is_last = tuning.index + 1 == len(tuning.scores)
     return Note(
         "tuning",
-        f"Chose alpha = {tuning.best:.3g} by {_CRITERIA[tuning.criterion]}.",
+        f"Chose alpha = {tuning.best:.3g} by {_CRITERIA[tuning.criterion]}"
+        + (", the smallest that was tried." if is_last else "."),
         alpha=tuning.best,
     )

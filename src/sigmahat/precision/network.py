@@ -46,7 +46,7 @@ class Network:
             return partial_correlations(self.sparse_precision)
 
     def edges(self) -> Any:
-        """Return a frame of `source`, `target` and `partial_correlation`, strongest first."""
+        """Return `source`, `target` and `partial_correlation`, strongest first."""
         return edge_table(self.partial_correlations, self.labels)
 
 
@@ -62,7 +62,7 @@ def partial_correlations(precision: csr_array) -> csr_array:
 
 
 def edge_table(correlations: csr_array, labels: Labels) -> Any:
-    """Return one row per edge, strongest first, in the library that the data came in."""
+    """Return one row per edge, strongest first, as a frame like the data's."""
     upper = triu(correlations, format="coo")
     order = np.argsort(-np.abs(upper.data), kind="stable")
     return labels.records(
@@ -88,7 +88,7 @@ def read_alphas(alphas: Any) -> tuple[FloatArray, IntArray]:
     given = np.asarray(alphas, dtype=object)
     if given.ndim != 1 or not len(given):
         raise ParameterError(
-            f"alphas must be a list of one or more numbers, but has shape {given.shape}."
+            f"alphas must be a list of numbers, but has shape {given.shape}."
         )
     values = np.array([check_number("Each alpha", each, 0) for each in given])
     distinct, positions = np.unique(values, return_inverse=True)

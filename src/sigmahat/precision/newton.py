@@ -11,11 +11,11 @@ from sigmahat._kernels.lasso import make_room
 from sigmahat._kernels.quic import improve_direction
 from sigmahat._types import FloatArray
 from sigmahat.matrix.cholesky import Cholesky
-from sigmahat.precision.descent import descend_carefully, feasible_start
+from sigmahat.precision.descent import descend, feasible_start
 from sigmahat.precision.problem import Box, Solution, Stopping
 
-_MOST_PASSES = 30
-_MOST_STEPS = 60
+_MOST_PASSES = 10
+_MOST_STEPS = 50
 
 
 class Newton:
@@ -25,9 +25,20 @@ class Newton:
         self.box, self.S = box, box.S.copy()
         np.fill_diagonal(self.S, box.variances)
         self._accept(precision, Cholesky.of(precision))
+        self._shuffler = np.random.default_rng(0)
         self._room = make_room(len(precision), min(len(precision), 96), np.float64)
 
-    def gap(self) -> float:
+    def run(self, aim: float, most_steps: int) -> Solution:
+        """Step until the duality gap is at most `aim`, or no step helps."""
+        n_steps = 0
+        while n_steps < most_steps and (gain := self._step()) > 0:
+            n_steps += 1
+            # The gap costs a factorisation, and is not small after a large gain.
+            if gain <= 1000 * aim and (gap := self._gap()) <= aim:
+                return Solution(csr_array(self.precision), gap, n_steps)
+        return Solution(csr_array(self.precision), self._gap(), n_steps)
+
+    def _gap(self) -> float:
         """Return the duality gap against the point of the box that W suggests."""
         # On the support, the edge of the box is right to second order; W only to first.
         offsets = np.where(
@@ -38,42 +49,53 @@ class Newton:
             return math.inf
         return max(self.objective - dual.logdet() - len(self.W), 0.0)
 
-    def step(self) -> bool:
-        """Take the longest of the steps 1, 1/2, ... that lowers the objective enough."""
-        goal = self._goal()
+    def _step(self) -> float:
+        """Take the longest step of 1, 1/2, ... that gains enough; return the gain."""
+        goal, before = self._goal(), self.objective
         direction = goal - self.precision
-        promise = self._cost(goal) - self._cost(self.precision)
-        promise -= float(np.vdot(self.W, direction))
-        for halvings in range(30 if promise < 0 else 0):
+        promise = self._cost(self.precision) - self._cost(goal)
+        promise += float(np.vdot(self.W, direction))
+        for halvings in range(30 if promise > 0 else 0):
             length = 0.5**halvings
             trial = self.precision + length * direction if halvings else goal
             factor = Cholesky.attempt(trial)
-            enough = self.objective + 1e-3 * length * promise
+            enough = before - 1e-3 * length * promise
             if factor and self._cost(trial) - factor.logdet() <= enough:
                 self._accept(trial, factor)
-                return True
-        return False
+                break
+        return before - self.objective
 
     def _goal(self) -> FloatArray:
         """Return the precision plus the Newton direction."""
         p = len(self.W)
-        goal, DW, vector = self.precision.copy(), np.zeros((p, p)), np.empty(p)
-        tolerance, total = 0.02 * self._mean_violation(), 0.0
+        goal, DW = self.precision.copy(), np.zeros((p, p))
+        tolerance = 0.1 * self._mean_violation()
+        # Early models want nearly every entry, so only the most pressing are freed.
+        limit = max(12, np.count_nonzero(goal) // (2 * p))
+        total = self._pass(goal, DW, limit, tolerance)
         for _ in range(_MOST_PASSES):
-            column, moved = 0, 0.0
-            while column < p:
-                work = goal, DW, *self._room, vector
-                column, change = improve_direction(
-                    self.S, self.box.penalty, self.W, *work, column, tolerance
-                )
-                moved += change
-                if column < p:
-                    capacity = min(p, 2 * len(self._room[0].gram))
-                    self._room = make_room(p, capacity, np.float64)
+            moved = self._pass(goal, DW, 0, tolerance)
             total += moved
-            if moved <= 0.1 * total:
+            if moved <= 0.2 * total:
                 break
         return goal
+
+    def _pass(
+        self, goal: FloatArray, DW: FloatArray, limit: int, tolerance: float
+    ) -> float:
+        """Improve each column of the direction once; return the size of the changes."""
+        p, moved = len(goal), 0.0
+        # In a fixed order, each column would undo the last when one factor dominates.
+        columns = self._shuffler.permutation(p)
+        while True:
+            work = self.W, goal, DW, *self._room, np.empty(p)
+            done, change = improve_direction(
+                self.S, self.box.penalty, *work, columns, limit, tolerance
+            )
+            columns, moved = columns[done:], moved + change
+            if not len(columns):
+                return moved
+            self._room = make_room(p, min(p, 2 * len(self._room[0].gram)), np.float64)
 
     def _mean_violation(self) -> float:
         """Return the mean size of the least subgradient, where it is not zero."""
@@ -105,18 +127,14 @@ def newton(
     stalls the steps, descent on the dual takes over.
     """
     precision = None
-    for box, _ in zip(boxes, alphas, strict=True):
-        start, p = feasible_start(box), len(box.S)
+    for box, alpha in zip(boxes, alphas, strict=True):
+        feasible_start(box)  # without one, the steps would run off to infinity
         state = Newton(
             box, np.diag(1 / box.variances) if precision is None else precision
         )
-        n_iter, most = 0, min(stopping.max_iter, _MOST_STEPS)
-        while (
-            (gap := state.gap()) > stopping.aim * p and n_iter < most and state.step()
-        ):
-            n_iter += 1
-        solution = Solution(csr_array(state.precision), gap, n_iter)
-        if gap > stopping.tol * p and n_iter < stopping.max_iter:
-            solution = descend_carefully(box, start, stopping)
+        p, most = len(box.S), min(stopping.max_iter, _MOST_STEPS)
+        solution = state.run(stopping.aim * p, most)
+        if solution.gap > stopping.tol * p and solution.n_iter < stopping.max_iter:
+            (solution,) = descend(iter([box]), [alpha], stopping)
         precision = solution.precision.toarray()
         yield solution

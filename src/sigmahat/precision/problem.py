@@ -1,4 +1,4 @@
-"""One connected block of a graphical lasso, and what both solvers need to know of it."""
+"""One block of a graphical lasso, and what both solvers need to know of it."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -76,7 +76,7 @@ class Box(NamedTuple):
 
 
 class Solution(NamedTuple):
-    """A positive definite precision, and how far its objective may be from the least."""
+    """A definite precision, and how far its objective may be from the least."""
 
     precision: csr_array
     gap: float

@@ -1,0 +1,73 @@
+"""``sigmahat graph``: a table in; the network of its partial correlations out."""
+
+from functools import partial
+from typing import Any
+
+from sigmahat.cli.inputs import Input
+from sigmahat.cli.methods import Method
+from sigmahat.cli.outputs import Output
+from sigmahat.cli.terminal import aligned, progress, section
+
+_MOST_ON_SCREEN = 8
+_MOST_IN_SUMMARY = 100
+
+
+def graph(
+    source: Input = Input(), *, method: Method = Method(), output: Output = Output()
+) -> None:
+    """Find the pairs of columns that depend on each other, given all the rest.
+
+    The method is graphical-lasso, or else clime. The default penalty gives the most
+    accurate matrix; --alpha stars or --alpha ebic keeps fewer, surer edges. With
+    bad cells, add --pilot pairwise.
+
+    Example: sigmahat graph genes.csv --alpha stars --out network
+    """
+    from sigmahat.cli.graphml import write_graphml
+    from sigmahat.tables.writing import write_records
+
+    table = source.read()
+    model = _network_estimator(method)
+    with progress("Estimating the network"):
+        edges = model.fit(table).edges()
+    names, name = table.labels.columns or [], " ".join(repr(model).split())
+    alone = int((abs(model.partial_correlations_).sum(axis=1) == 0).sum())
+    size = f"Edges: {len(edges):,}. Columns with no edge: {alone:,} of {len(names):,}."
+    strongest = edges.head(_MOST_ON_SCREEN).rows()
+    output.deliver(
+        lines=[
+            *source.lines_about(table),
+            *section("Fitted", [name, *model.notes_]),
+            *section("Network", [size]),
+            *section(
+                "Strongest", aligned(edges.columns, strongest) if strongest else []
+            ),
+        ],
+        summary={
+            "input": source.summary(table),
+            "estimator": {"name": name, "alpha": model.alpha_, "notes": model.notes_},
+            "network": {
+                "edges": len(edges),
+                "isolated": alone,
+                "strongest": edges.head(_MOST_IN_SUMMARY),
+            },
+        },
+        files={
+            "edges.csv": partial(write_records, fields=edges),
+            "graph.graphml": partial(write_graphml, nodes=names, edges=edges.rows()),
+        },
+        inputs=[source.file],
+    )
+
+
+def _network_estimator(method: Method) -> Any:
+    from sigmahat.exceptions import ParameterError
+    from sigmahat.precision.estimators import SparsePrecision
+
+    model = method.build("graphical-lasso")
+    if not isinstance(model, SparsePrecision):
+        raise ParameterError(
+            f"{type(model).__name__} gives no network. Use --method graphical-lasso "
+            f"or clime, or start from it with --pilot {method.method}."
+        )
+    return model

@@ -1,0 +1,41 @@
+"""A network as GraphML, which Cytoscape, Gephi, igraph and NetworkX read."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+from xml.sax.saxutils import escape
+
+from sigmahat.tables.writing import write_text
+
+_HEAD = """\
+<?xml version="1.0" encoding="UTF-8"?>
+<graphml xmlns="http://graphml.graphdrawing.org/xmlns">
+<key id="label" for="node" attr.name="label" attr.type="string"/>
+<key id="partial" for="edge" attr.name="partial_correlation" attr.type="double"/>
+<key id="weight" for="edge" attr.name="weight" attr.type="double"/>
+<graph edgedefault="undirected">"""
+
+# XML 1.0 cannot hold these characters, even escaped.
+_FORBIDDEN = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def write_graphml(
+    path: Path, nodes: Sequence[Any], edges: Iterable[tuple[Any, Any, float]]
+) -> None:
+    """Write labelled nodes, and edges given as (label, label, partial correlation).
+
+    An edge's weight is the size of its correlation, as layouts need a positive one.
+    """
+    ids = {label: f"n{k}" for k, label in enumerate(nodes)}
+    lines = [_HEAD]
+    for label, node in ids.items():
+        text = escape(_FORBIDDEN.sub(lambda found: ascii(found[0])[1:-1], str(label)))
+        lines.append(f'<node id="{node}"><data key="label">{text}</data></node>')
+    lines += (
+        f'<edge source="{ids[source]}" target="{ids[target]}">'
+        f'<data key="partial">{value!r}</data>'
+        f'<data key="weight">{abs(value)!r}</data></edge>'
+        for source, target, value in edges
+    )
+    write_text(path, "\n".join([*lines, "</graph>", "</graphml>", ""]))
