@@ -44,6 +44,12 @@ def read_dates(labels: pl.Series, date_format: str | None = None) -> list[Times]
         return [_to_numpy(labels.cast(pl.Datetime("us")))]
     if not (labels.dtype == pl.String or labels.dtype.is_numeric()):
         return []
+    if labels.dtype == pl.String and not date_format:
+        for spelling in _ISO:  # the common case, at the least cost
+            if not np.isnat(_parse(labels.head(1), spelling)).any():
+                times = _parse(labels, spelling)
+                if not np.isnat(times).any():
+                    return [times]
     text = as_text(labels)
     if date_format:
         try:
@@ -56,11 +62,6 @@ def read_dates(labels: pl.Series, date_format: str | None = None) -> list[Times]
     probes = text.gather(np.unique([0, len(text) // 2, len(text) - 1]))
     if not probes.str.contains("[0-9]{2}").any():
         return []
-    for spelling in _ISO:
-        if not np.isnat(_parse(probes, spelling)).any():
-            times = _parse(text, spelling)
-            if not np.isnat(times).any():
-                return [times]
     return _other_readings(text, probes)
 
 
