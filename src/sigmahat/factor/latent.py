@@ -8,10 +8,10 @@ from sigmahat._checks import check_choice, check_integer
 from sigmahat._types import BoolArray, FloatArray
 from sigmahat.exceptions import ParameterError
 from sigmahat.factor.count import CRITERIA, MOST_FACTORS
-from sigmahat.matrix import Gram, LowRankPlus, Scatter
+from sigmahat.matrix import Dense, Gram, LowRankPlus, Scatter
 from sigmahat.notes import Note, counted
 from sigmahat.sparse.definite import first_definite
-from sigmahat.sparse.entries import Components, Scaling, entries_of
+from sigmahat.sparse.entries import Components, Scaling, entries_of, without_factors
 from sigmahat.sparse.rules import RULES
 
 Spectrum = tuple[FloatArray, FloatArray]
@@ -56,56 +56,78 @@ def split_components(
     spectrum: Spectrum | None = None,
 ) -> Components:
     """Take the leading principal components out of a scatter."""
-    variances = scatter.diagonal()
-    values, vectors = _leading(scatter, variances.sum(), n_samples, n_factors, spectrum)
+    if isinstance(n_factors, str):
+        check_choice("n_factors", n_factors, CRITERIA)
+    elif check_integer("n_factors", n_factors, minimum=0) == 0:
+        return without_factors(scatter, n_samples, scaling, empty)
+    variances, root = scatter.diagonal(), scatter.root()
+    if root is None:
+        # The spectrum needs every entry, and a pilot's may be costly to compute twice.
+        scatter = Dense(scatter.to_dense())
+        values, vectors = scatter.spectrum()
+        trace, noise = np.abs(values).sum(), _entry_noise(values)
+        least = min(0.5, max(_LEAST_SHARE_OF_MATRIX, 2 * noise))
+    else:
+        most = MOST_FACTORS if isinstance(n_factors, str) else n_factors
+        values, vectors = spectrum or scatter.spectrum(min(most + 1, scatter.size))
+        trace, noise, least = variances.sum(), 0.0, _LEAST_SHARE_OF_SAMPLE
+    count = _count(n_factors, values[values > 0], trace, n_samples, scatter.size)
+    if count == 0:
+        return without_factors(scatter, n_samples, scaling, empty)
     # The sign of an eigenvector is arbitrary; this makes a market factor positive.
-    vectors = vectors * np.where(vectors.sum(axis=0) < 0, -1.0, 1.0)
-    loadings = vectors * np.sqrt(values)
-    residual, root = scatter, scatter.root()
-    least = _LEAST_SHARE_OF_MATRIX if root is None else _LEAST_SHARE_OF_SAMPLE
-    explained = (loadings**2).sum(axis=1) / variances
-    exhausted = np.flatnonzero(explained > 1 - least)
-    loadings[exhausted] *= np.sqrt((1 - least) / explained[exhausted, None])
-    if len(values) and root is None:
-        residual = LowRankPlus(loadings, scatter, n_negative=len(values))
-    elif len(values) and root is not None:
+    vectors = vectors[:, :count] * np.where(vectors[:, :count].sum(axis=0) < 0, -1, 1)
+    loadings, notes = _leaving(vectors * np.sqrt(values[:count]), variances, least)
+    residual: Scatter = LowRankPlus(loadings, scatter, n_negative=count)
+    if root is not None:
         common = vectors @ (root @ vectors).T
         residual = Gram(np.subtract(root.T, common, out=common).T)
-    scales = np.sqrt(np.maximum(residual.diagonal(), least * variances))
-    how = Scaling(scaling, scatter.size, has_factors=len(values) > 0)
+    left = np.maximum(residual.diagonal(), least * variances)
+    excess = noise * np.sqrt(n_samples) * variances / left if noise else None
+    how = Scaling(scaling, scatter.size, has_factors=True)
+    entries = entries_of(residual, np.sqrt(left), n_samples, how, empty, excess)
+    return Components(loadings, entries, notes)
+
+
+def _entry_noise(values: FloatArray) -> float:
+    """Return the errors in a pilot's correlations that make it indefinite.
+
+    A sample covariance's errors mostly go out with the factors. A pairwise
+    pilot's stay in the residual. Independent ones of size s would alone reach
+    the eigenvalue -2 s sqrt(p); the true residual takes back about half of that.
+    """
+    return float(max(0, -values[-1] / values.mean()) / np.sqrt(len(values)))
+
+
+def _count(
+    n_factors: int | str, values: FloatArray, trace: float, n: float, p: int
+) -> int:
+    """Return the number of factors, given the leading positive eigenvalues."""
+    if isinstance(n_factors, str):
+        return CRITERIA[n_factors](values, trace, n, p)
+    rank = int(min(n - 1, p))
+    if n_factors >= rank or n_factors > len(values):
+        raise ParameterError(
+            f"With {counted(n_factors, 'factor')} no residual is left: the covariance "
+            f"of {counted(p, 'column')} (n_features = {p}) has rank "
+            f"{min(rank, len(values))}. Use fewer factors, or n_factors='auto'."
+        )
+    return n_factors
+
+
+def _leaving(
+    loadings: FloatArray, variances: FloatArray, share: float
+) -> tuple[FloatArray, tuple[Note, ...]]:
+    """Shrink the loadings that leave less than `share` of a column's variance."""
+    explained = (loadings**2).sum(axis=1) / variances
+    exhausted = np.flatnonzero(explained > 1 - share)
+    if not len(exhausted):
+        return loadings, ()
     note = Note(
         "residual_floor",
-        f"The factors explain all or nearly all of {{columns}}. A share of {least:g} "
-        "of the variance was left to the residual, so that there is an inverse.",
+        f"The factors explain all or nearly all of {{columns}}. A share of {share:.2g} "
+        "of the variance was left to the residual, so that the inverse is sound.",
         columns=exhausted,
-        share=least,
+        share=share,
     )
-    residuals = entries_of(residual, scales, n_samples, how, empty)
-    return Components(loadings, residuals, (note,) if len(exhausted) else ())
-
-
-def _leading(
-    scatter: Scatter,
-    trace: float,
-    n_samples: float,
-    n_factors: int | str,
-    spectrum: Spectrum | None,
-) -> Spectrum:
-    """Return the eigenpairs of the factors, counting them if need be."""
-    if isinstance(n_factors, str):
-        criterion = CRITERIA[check_choice("n_factors", n_factors, CRITERIA)]
-        values, vectors = spectrum or scatter.spectrum(MOST_FACTORS + 1)
-        count = criterion(values[values > 0], trace, n_samples, scatter.size)
-        return values[:count], vectors[:, :count]
-    count = check_integer("n_factors", n_factors, minimum=0)
-    if count == 0:
-        return np.empty(0), np.empty((scatter.size, 0))
-    values, vectors = spectrum or scatter.spectrum(min(count + 1, scatter.size))
-    rank = int(np.count_nonzero(values > 0))
-    if count >= rank:
-        raise ParameterError(
-            f"With {counted(count, 'factor')} no residual is left: the covariance of "
-            f"{counted(scatter.size, 'column')} (n_features = {scatter.size}) has "
-            f"rank {rank}. Use fewer factors, or n_factors='auto'."
-        )
-    return values[:count], vectors[:, :count]
+    shrink = np.sqrt((1 - share) / np.maximum(explained, 1 - share))
+    return loadings * shrink[:, None], (note,)

@@ -15,6 +15,15 @@ from sigmahat.matrix.cholesky import LEAST_PIVOT
 from sigmahat.matrix.iterative import NOT_DEFINITE
 
 
+def check_factor_fits(n_entries: int, size: int) -> None:
+    """Refuse a factor too large to hold: only a determinant cannot do without it."""
+    check_memory(
+        8 * n_entries,
+        f"The determinant of {size:,} columns with scattered correlations",
+        "Distances and solves need none. For a score, use a higher threshold",
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class BandCholesky:
     """Groups of unconnected variables, each in an order that makes its band narrow.
@@ -57,12 +66,8 @@ class BandCholesky:
 
     @cached_property
     def _bands(self) -> list[FloatArray]:
-        largest = max(len(order) for order, _ in self._groups)
-        check_memory(
-            8 * sum(len(order) * width for order, width in self._groups),
-            f"The determinant of a sparse matrix that links {largest:,} columns",
-            "Use a higher threshold, compare fits by mahalanobis in place of score",
-        )
+        n_entries = sum(len(order) * width for order, width in self._groups)
+        check_factor_fits(n_entries, self.matrix.shape[0])
         return [self._factorise(order, width) for order, width in self._groups]
 
     def _factorise(self, order: IntArray, width: int) -> FloatArray:

@@ -9,6 +9,9 @@ from sigmahat._types import FloatArray, Index, IntArray
 from sigmahat.matrix.dense import Dense
 from sigmahat.matrix.scatter import Scatter
 
+# Past this width a few columns are solved for, and the rest is never formed.
+_LARGEST_INVERTED = 5000
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Inverse(Scatter):
@@ -24,10 +27,15 @@ class Inverse(Scatter):
         return self._entries.diagonal()
 
     def block(self, rows: Index, columns: Index) -> FloatArray:
-        return self._entries.block(rows, columns)
+        chosen = np.arange(self.size)[columns]
+        if self.size <= _LARGEST_INVERTED or 10 * len(chosen) > self.size:
+            return self._entries.block(rows, columns)
+        units = np.equal.outer(np.arange(self.size), chosen).astype(np.float64)
+        return self.precision.solve(units)[rows]
 
     def marginal(self, columns: IntArray) -> Scatter:
-        return self._entries.marginal(columns)
+        entries = self.block(columns, columns)
+        return Dense((entries + entries.T) / 2)
 
     def scaled(self, scales: FloatArray) -> Scatter:
         return Inverse(self.precision.scaled(1 / scales))

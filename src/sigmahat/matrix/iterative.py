@@ -1,6 +1,7 @@
 """Solves and least eigenvalues of a matrix that is only ever multiplied."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
@@ -17,6 +18,9 @@ NOT_DEFINITE = (
 _MOST_STEPS = 2000
 # So few columns of a wide problem stay in cache during a sparse product.
 _BATCH = 32
+# Lanczos' estimate must clear a floor by this many times its error. By then a
+# lower eigenvalue would have grown out of the random start.
+_CLEARANCE = 30
 
 
 def iteration_pays(direct_flops: float, n_entries: int, right: FloatArray) -> bool:
@@ -94,37 +98,34 @@ def _column_dots(left: FloatArray, right: FloatArray) -> FloatArray:
     return np.einsum("ij,ij->j", left, right)
 
 
-def least_eigenpairs(
-    matrix: Scatter, guess: FloatArray | None = None
-) -> Iterator[tuple[float, float, FloatArray]]:
-    """Yield Lanczos' ever better (least eigenvalue, its error, its vector).
+def least_eigenpair(
+    matrix: Scatter, floor: float, guess: FloatArray | None = None
+) -> tuple[float, float, FloatArray]:
+    """Return the least eigenvalue, its error and its vector, by Lanczos' iteration.
 
-    Each value is an upper bound on the least eigenvalue, and lies within its
-    error of some eigenvalue. The start is random, so that it misses no direction.
+    The value errs upwards, and is only refined until it is clear on which side
+    of `floor` it lies. The start is random, so that it misses no direction.
     """
     start = np.random.default_rng(0).standard_normal(matrix.size)
     if guess is not None:
         start = guess + 0.1 * start / np.linalg.norm(start)
-    basis = start[None] / np.linalg.norm(start)
+    basis = [start / np.linalg.norm(start)]
     diagonal: list[float] = []
     beside: list[float] = []
-    while True:
-        # Growing by a share of its length keeps the copying linear.
-        steps = max(20, len(basis) // 4)
-        basis = np.concatenate([basis, np.zeros((steps, matrix.size))])
-        for k in range(len(diagonal), len(basis) - 1):
-            image = matrix @ basis[k]
-            diagonal.append(basis[k] @ image)
-            image -= diagonal[k] * basis[k] + (beside[-1] * basis[k - 1] if k else 0)
-            beside.append(float(np.linalg.norm(image)))
-            if exhausted := beside[k] <= 1e-10 * np.abs(diagonal).max():
+    for step in range(1, _MOST_STEPS // 4 + 1):
+        image = matrix @ basis[-1]
+        diagonal.append(basis[-1] @ image)
+        image -= diagonal[-1] * basis[-1] + (beside[-1] * basis[-2] if beside else 0)
+        length = math.sqrt(image @ image)
+        exhausted = length <= 1e-10 * abs(diagonal[-1])
+        if exhausted or step % 5 == 0:
+            (value,), weights = eigh_tridiagonal(
+                diagonal, beside, select="i", select_range=(0, 0)
+            )
+            error = length * abs(weights[-1, 0])
+            if exhausted or not -error < value - floor < _CLEARANCE * error:
                 break
-            basis[k + 1] = image / beside[k]
-        (value,), weights = eigh_tridiagonal(
-            diagonal, beside[:-1], select="i", select_range=(0, 0)
-        )
-        vector = weights[:, 0] @ basis[: len(diagonal)]
-        error = abs(beside[-1] * float(weights[-1, 0]))
-        yield float(value), error, vector / np.linalg.norm(vector)
-        if exhausted or len(diagonal) > _MOST_STEPS // 4:
-            return
+        beside.append(length)
+        basis.append(image / length)
+    vector = sum(map(np.multiply, weights[:, 0], basis), np.zeros(matrix.size))
+    return float(value), float(error), vector / np.linalg.norm(vector)

@@ -8,6 +8,7 @@ import scipy.linalg
 
 from sigmahat._types import FloatArray, Index, IntArray
 from sigmahat.exceptions import SingularError
+from sigmahat.matrix.band import check_factor_fits
 from sigmahat.matrix.dense import Diagonal
 from sigmahat.matrix.iterative import (
     conjugate_gradients,
@@ -71,6 +72,7 @@ class LowRankPlus(Scatter):
 
     def logdet(self) -> float:
         if not self._splits:
+            check_factor_fits(2 * self.size**2, self.size)
             return super().logdet()
         pivots = np.abs(self._woodbury[1][0].diagonal())
         return self.residual.logdet() + float(np.log(pivots).sum())

@@ -5,12 +5,16 @@ from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from sigmahat._checks import check_varying
 from sigmahat._types import FloatArray, Index, IntArray
-from sigmahat.matrix.band import BandCholesky
+from sigmahat.exceptions import IndefiniteError
+from sigmahat.matrix.band import BandCholesky, check_factor_fits
+from sigmahat.matrix.cholesky import Cholesky
 from sigmahat.matrix.dense import Diagonal
 from sigmahat.matrix.iterative import (
+    NOT_DEFINITE,
     conjugate_gradients,
     iterated_distances,
     iteration_pays,
@@ -58,7 +62,25 @@ class Sparse(Scatter):
         return self._band.solve(right) if self.is_narrow else super().solve(right)
 
     def logdet(self) -> float:
-        return self._band.logdet() if self.is_narrow else super().logdet()
+        if self.is_narrow:
+            return self._band.logdet()
+        check_factor_fits(2 * self.size**2, self.size)
+        return super().logdet()
+
+    def dense_inverse(self) -> FloatArray:
+        if not self.is_narrow:
+            return super().dense_inverse()
+        self._check_fits()
+        inverse = np.diag(1 / self.diagonal())
+        component = connected_components(self.matrix, connection="strong")[1]
+        order = np.argsort(component, kind="stable")
+        for linked in np.split(order, np.bincount(component).cumsum()[:-1]):
+            if len(linked) > 1:
+                factor = Cholesky.attempt(self.block(linked, linked))
+                if factor is None:
+                    raise IndefiniteError(NOT_DEFINITE)
+                inverse[np.ix_(linked, linked)] = factor.inverse()
+        return inverse
 
     def squared_distances(self, centred: FloatArray) -> FloatArray:
         if self._iterates(centred.T):

@@ -10,7 +10,7 @@ from sigmahat._checks import check_choice, check_integer, check_memory, has_gaps
 from sigmahat._tuning import can_refit
 from sigmahat._types import FloatArray
 from sigmahat.matrix import Dense, Estimate, Scatter, Sparse, repair
-from sigmahat.matrix.iterative import least_eigenpairs
+from sigmahat.matrix.iterative import least_eigenpair
 from sigmahat.notes import Note
 from sigmahat.pilot import fit_pilot
 from sigmahat.pilot.overlap import least_overlap
@@ -35,7 +35,8 @@ class Banded(CovarianceEstimator):
     bandwidth : int or "auto", default="auto"
         Diagonals kept on each side of the main one. "auto" minimises an unbiased
         estimate of the squared error of the correlations, in which r has the
-        variance (1 - r²)² / (N - 1) on the N rows that its pair shares.
+        variance (1 - r²)² / (N - 1) on the N rows that its pair shares. It is
+        at most n / 2.
     taper : bool, default=False
         Fade the outer half of the band linearly to zero, which suits
         correlations that decay smoothly.
@@ -117,7 +118,8 @@ class Banded(CovarianceEstimator):
         self, entries: MatrixEntries, least: int
     ) -> tuple[FloatArray, FloatArray]:
         """Read twice as many lags until the best band lies in the first half."""
-        n_lags, widest = _FIRST_LAGS, entries.size - 1
+        # A band as wide as the rows are many has singular blocks.
+        n_lags, widest = _FIRST_LAGS, min(entries.size - 1, int(entries.n_samples) // 2)
         while True:
             values, shared = _diagonals(entries, min(n_lags, widest))
             signal, noise = np.empty((2, len(values)))
@@ -151,7 +153,7 @@ def _diagonals(entries: MatrixEntries, n_lags: int) -> tuple[FloatArray, FloatAr
         "Give a smaller bandwidth, or use POET if distant columns are correlated",
     )
     values, shared = np.zeros((n_lags, p)), np.full((n_lags, p), np.inf)
-    for rows in tiles(p, max(64, n_lags // 4)):
+    for rows in tiles(p, max(16, n_lags // 4)):
         columns = slice(rows.start, min(p, rows.stop + n_lags))
         block = entries.correlation.block(rows, columns)
         counts = np.broadcast_to(entries.shared_rows(rows, columns), block.shape)
@@ -175,10 +177,12 @@ def _made_definite(band: Sparse) -> tuple[Scatter, tuple[Note, ...]]:
     if exceeds(band, 1e-6):
         return band, ()
     # Shifting every eigenvalue lifts the least as far as `repair` would, in a band.
-    for least, error, _ in least_eigenpairs(band):
-        if error < -least / 20:
+    shift = 0.0
+    while True:
+        least, error, _ = least_eigenpair(band, -shift)
+        if least - error > -shift:
             break
-    shift = 2 * max(-least, error, 1e-3)
+        shift = 2 * max(error - least, 1e-3)
     note = Note(
         "repair",
         f"Repaired a band that was not positive definite (least eigenvalue {least:.3g} "

@@ -19,6 +19,7 @@ from sigmahat.notes import Note
 from sigmahat.pilot import fit_pilot
 from sigmahat.sparse.definite import (
     ROUNDING,
+    eigenvalue_floor,
     exceeds,
     first_definite,
     smallest_definite,
@@ -74,8 +75,8 @@ class ThresholdingEstimator(CovarianceEstimator):
         """
         with clone(self, safe=False)._fitting(X) as (values, _):
             rule, entries = self._rule(), self._split(values).components.residuals
-            tolerance = threshold_grid(entries)[-1] / 3000
-            return smallest_definite(entries, rule, tolerance, self.n_jobs)
+            typical = float(threshold_grid(entries)[-1]) / 3
+            return smallest_definite(entries, rule, typical, self.n_jobs)
 
     def _rule(self) -> Rule:
         return RULES[check_choice("rule", self.rule, RULES)]
@@ -127,8 +128,7 @@ class ThresholdingEstimator(CovarianceEstimator):
         else:
             order = grid[np.argsort(tuning.scores, kind="stable")]
             how = "by cross-validation"
-        # An eigenvalue below the noise in the entries would dominate the inverse.
-        floor = min(0.2, entries.scaling.noise(entries.n_samples))
+        floor = eigenvalue_floor(entries)
         candidates = _candidates(order, grid[-1], revisit=entries.size <= TILE)
         threshold, correlation = first_definite(
             entries, candidates, rule, floor, self.n_jobs

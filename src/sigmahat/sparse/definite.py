@@ -7,7 +7,7 @@ from scipy.linalg import lapack
 
 from sigmahat._types import FloatArray
 from sigmahat.matrix import Scatter, Sparse
-from sigmahat.matrix.iterative import least_eigenpairs
+from sigmahat.matrix.iterative import least_eigenpair
 from sigmahat.sparse.entries import TILE, Entries
 from sigmahat.sparse.pairs import Pairs
 from sigmahat.sparse.rules import Rule
@@ -16,9 +16,6 @@ from sigmahat.sparse.rules import Rule
 _LARGEST_FACTORISED = 700
 # Up to this width it settles what that iteration leaves open.
 _LARGEST_SETTLED = 6000
-# Lanczos' estimate clears a floor by this many times its error before it is
-# believed. By then a lower eigenvalue would have grown out of the random start.
-_CLEARANCE = 30
 
 # An eigenvalue of a correlation matrix below this is rounding.
 ROUNDING = 1e-10
@@ -27,14 +24,27 @@ ROUNDING = 1e-10
 def exceeds(matrix: Scatter, floor: float) -> bool:
     """Tell whether the least eigenvalue of `matrix` is above `floor`."""
     if matrix.size > _LARGEST_FACTORISED:
-        for value, error, _ in least_eigenpairs(matrix):
-            if value <= floor or value - floor > _CLEARANCE * error:
-                return value > floor
-        if matrix.size > _LARGEST_SETTLED:
-            return False
+        value, error, _ = least_eigenpair(matrix, floor)
+        if value <= floor or value - error > floor or matrix.size > _LARGEST_SETTLED:
+            return value - error > floor
     shifted = np.array(matrix.to_dense()).T
     shifted[np.diag_indices_from(shifted)] -= floor
     return not lapack.dpotrf(shifted, lower=True, clean=False, overwrite_a=True)[1]
+
+
+def eigenvalue_floor(entries: Entries) -> float:
+    """Return the least eigenvalue that a chosen threshold should leave.
+
+    One below the noise in the entries would dominate the inverse, unless there
+    are enough rows to show that the correlations truly have so small a one.
+    """
+    floor = min(0.2, entries.scaling.noise(entries.n_samples))
+    if entries.size > min(entries.n_samples / 2, 4 * TILE):
+        return floor
+    every = slice(0, entries.size)
+    values = np.linalg.eigvalsh(entries.block(every, every)[0])
+    # Factors and duplicates leave zeros; a negative eigenvalue measures noise.
+    return float(min(floor, max(-values[0], values[values > 1e-6].min(initial=1) / 2)))
 
 
 def first_definite(
@@ -65,42 +75,50 @@ def first_definite(
 
 
 def smallest_definite(
-    entries: Entries, rule: Rule, tolerance: float, n_jobs: int | None = None
+    entries: Entries, rule: Rule, typical: float, n_jobs: int | None = None
 ) -> float:
-    """Return where the matrix turns definite, at most `tolerance` too high."""
+    """Return where the matrix turns definite, at most ``typical / 1000`` too high.
+
+    `typical` is a threshold that removes most of the noise.
+    """
     low = 0.0
     for part in _growing_samples(entries):
-        pairs = part.surviving(low, n_jobs)
-        # A sample only has to supply a start for the next.
-        slack = tolerance if part is entries else 50 * tolerance
-        low, high = _bracket(pairs, part.size, rule, low, slack)
+        # A sample has only to supply a lower bound. Four times the columns take
+        # about a quarter more, and the steps are cheap where few entries survive.
+        tolerance = typical / (1000 if part is entries else 20)
+        low, high = _bracket(part, rule, low, low + 0.3 * typical, tolerance, n_jobs)
     return high
 
 
 def _bracket(
-    pairs: Pairs, size: int, rule: Rule, low: float, tolerance: float
+    entries: Entries,
+    rule: Rule,
+    low: float,
+    threshold: float,
+    tolerance: float,
+    n_jobs: int | None,
 ) -> tuple[float, float]:
     """Close in on the zero of the least eigenvalue above `low`, by Newton steps."""
-    threshold, high, vector = low, float(pairs.levels.max(initial=low)), None
-    reach = 200 * tolerance
+    high, scanned, vector = np.inf, np.inf, None
     while high - low > tolerance:
-        matrix = pairs.matrix(size, threshold, rule)
-        for value, error, found in least_eigenpairs(matrix, vector):  # noqa: B007
-            if value < -error or value > _CLEARANCE * error:
-                break
-        vector = found
+        if threshold < scanned:
+            scanned = max(low, 0.85 * threshold)
+            pairs = entries.surviving(scanned, n_jobs)
+        kept = pairs.above(threshold)
+        matrix = kept.matrix(entries.size, threshold, rule)
+        value, error, vector = least_eigenpair(matrix, 0.0, vector)
         if value > error + ROUNDING:
             high = threshold
         else:
-            low, pairs = threshold, pairs.above(threshold)
-        slope = _slope(pairs.above(threshold), vector, threshold, rule)
-        # Aiming just past the zero makes the next threshold close the bracket.
+            low, pairs, scanned = threshold, kept, threshold
+        slope = _slope(kept, vector, threshold, rule)
         step = -value / slope if slope > 0 else np.inf
-        if abs(step) < tolerance:
+        if abs(step) < tolerance:  # just past the zero, which closes the bracket
             step = 0.99 * tolerance * (-1 if threshold == high else 1)
-        threshold += step
-        if not low < threshold < min(high, low + reach):
-            threshold, reach = min((low + high) / 2, low + reach), 2 * reach
+        bounded = low < threshold + step < min(high, 2 * threshold)
+        threshold = (
+            threshold + step if bounded else min((low + high) / 2, 2 * threshold)
+        )
     return low, high
 
 

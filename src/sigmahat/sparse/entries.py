@@ -150,10 +150,12 @@ class MatrixEntries(Entries):
     """Entries of any `correlation`, with the spread that Gaussian data would give.
 
     `observed` has shape (p, n) and marks the cells that have values, if any lack one.
+    The products of columns i and j have ``excess[i] * excess[j]`` more variance.
     """
 
     correlation: Scatter
     observed: Float32Array | None = None
+    excess: FloatArray | None = None
 
     def marginal(self, columns: Index) -> Self:
         return replace(
@@ -161,6 +163,7 @@ class MatrixEntries(Entries):
             scales=self.scales[columns],
             correlation=self.correlation.marginal(np.arange(self.size)[columns]),
             observed=None if self.observed is None else self.observed[columns],
+            excess=None if self.excess is None else self.excess[columns],
         )
 
     def block(self, rows: slice, columns: slice) -> tuple[FloatArray, FloatArray]:
@@ -172,7 +175,10 @@ class MatrixEntries(Entries):
             np.minimum(levels, 1.0, out=levels)
         else:
             rate = self.scaling.rate(self.shared_rows(rows, columns))
-            levels /= np.sqrt(1 + values**2) * rate
+            variance = 1 + values**2
+            if self.excess is not None:
+                variance += np.outer(self.excess[rows], self.excess[columns])
+            levels /= np.sqrt(variance) * rate
         return values, levels
 
     def shared_rows(self, rows: slice, columns: slice) -> Any:
@@ -198,12 +204,22 @@ class Components:
     notes: tuple[Note, ...] = ()
 
 
+def without_factors(
+    scatter: Scatter, n_samples: float, scaling: str, empty: BoolArray | None
+) -> Components:
+    """Return the components of a scatter that is all residual."""
+    scales, how = np.sqrt(scatter.diagonal()), Scaling(scaling, scatter.size)
+    entries = entries_of(scatter, scales, n_samples, how, empty)
+    return Components(np.empty((scatter.size, 0)), entries)
+
+
 def entries_of(
     scatter: Scatter,
     scales: FloatArray,
     n_samples: float,
     scaling: Scaling,
     empty: BoolArray | None = None,
+    excess: FloatArray | None = None,
 ) -> Entries:
     """Return the entries of a scatter with standard deviations `scales`.
 
@@ -215,7 +231,7 @@ def entries_of(
         return SampleEntries(scales, len(root), scaling, series)
     observed = None if empty is None else observed_cells(empty)
     correlation = scatter.scaled(1 / scales)
-    return MatrixEntries(scales, n_samples, scaling, correlation, observed)
+    return MatrixEntries(scales, n_samples, scaling, correlation, observed, excess)
 
 
 def observed_cells(empty: BoolArray) -> Float32Array:

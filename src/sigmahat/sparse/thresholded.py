@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
 from sigmahat._types import BoolArray, FloatArray
 from sigmahat.matrix import Estimate, Scatter
 from sigmahat.sparse.base import ThresholdingEstimator
-from sigmahat.sparse.entries import Components, Scaling, entries_of
+from sigmahat.sparse.entries import Components, without_factors
 
 
 class Thresholded(ThresholdingEstimator):
@@ -56,6 +54,7 @@ class Thresholded(ThresholdingEstimator):
 
     Examples
     --------
+    >>> import numpy as np
     >>> X = np.random.default_rng(0).standard_normal((200, 4))
     >>> X[:, 1] += X[:, 0]
     >>> np.argwhere(np.triu(Thresholded(threshold=2).fit(X).covariance_, 1))
@@ -87,9 +86,4 @@ class Thresholded(ThresholdingEstimator):
     def _components(
         self, scatter: Scatter, n_samples: float, empty: BoolArray | None
     ) -> Components:
-        scales, scaling = (
-            np.sqrt(scatter.diagonal()),
-            Scaling(self.scaling, scatter.size),
-        )
-        entries = entries_of(scatter, scales, n_samples, scaling, empty)
-        return Components(np.empty((scatter.size, 0)), entries)
+        return without_factors(scatter, n_samples, self.scaling, empty)

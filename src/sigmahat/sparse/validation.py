@@ -19,9 +19,9 @@ from sigmahat._types import FloatArray
 from sigmahat.sparse.entries import Entries, SampleEntries, tiles
 from sigmahat.sparse.rules import Rule
 
-_GRID_POINTS = 101
+_GRID_STEPS = 100
 # Short enough that the dozen arrays of one tile stay in cache.
-_TILE = 192
+_TILE = 256
 # A held-out cell this many standard deviations out is not scored, or else the
 # outliers that a robust pilot ignores would choose its threshold.
 _FARTHEST_CELL = 4
@@ -29,12 +29,11 @@ _FARTHEST_CELL = 4
 
 def threshold_grid(entries: Entries) -> FloatArray:
     """Return evenly spaced thresholds, from 0 to one that no noise survives."""
-    if entries.scaling.kind == "adaptive":
-        return np.linspace(0, 3, _GRID_POINTS)
-    top = min(1.0, 5 * entries.scaling.noise(entries.n_samples))
-    if entries.scaling.kind == "universal":
+    kind, noise = entries.scaling.kind, entries.scaling.noise(entries.n_samples)
+    top = 3.0 if kind == "adaptive" else min(1.0, 5 * noise)
+    if kind == "universal":
         top *= np.sort(entries.scales)[-2:].prod()
-    return np.linspace(0, top, _GRID_POINTS)
+    return np.arange(_GRID_STEPS + 1) * top / _GRID_STEPS
 
 
 def validate_sample(
@@ -121,8 +120,8 @@ def _tile_losses(
     With squares s² and products s t, that is (share s - t)² less the constant t².
     """
     if on_diagonal:
-        below = np.tri(len(levels), k=-1, dtype=bool)
-        squares, products, levels = squares[below], products[below], levels[below]
+        np.fill_diagonal(squares, 0)
+        np.fill_diagonal(products, 0)
     squares, products = (plain(x, np.float32).ravel() for x in (squares, products))
     losses, inner = np.zeros(len(grid)), 0.0
     for end, a, b in rule.pieces:
@@ -134,7 +133,7 @@ def _tile_losses(
         outer = moments[::-1].cumsum(axis=0)[::-1] * x ** np.array([0, 1, 2, 0, 1])
         losses += (outer - inner) @ [a * a, -2 * a * b, b * b, -2 * a, 2 * b]
         inner = outer
-    return losses
+    return losses / 2 if on_diagonal else losses
 
 
 def _lower_tiles(size: int) -> Iterator[tuple[slice, slice]]:
