@@ -8,19 +8,21 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from sigmahat._labels import Labels, read_matrix
-from sigmahat._types import FloatArray, IntArray, TableLike
+from sigmahat._types import BoolArray, FloatArray, IntArray, TableLike
 from sigmahat.exceptions import DataWarning, InputError, LabelError
+from sigmahat.matrix.estimate import count_observed
+from sigmahat.matrix.moments import centre
 from sigmahat.notes import Note, counted, listed
 
 
 def read_returns(returns: TableLike) -> tuple[FloatArray, Labels, tuple[Note, ...]]:
     """Read a table as `read_matrix` does, and warn if it seems to hold prices."""
     X, labels = read_matrix(returns)
-    if not _looks_like_prices(X):
+    if not looks_like_prices(X):
         return X, labels, ()
     note = Note(
         "prices",
-        "These look like prices, not returns: all are positive, and each is close to "
+        "These look like prices, not returns: each row is positive and close to "
         "the one before. Pass prices[1:] / prices[:-1] - 1, or --prices to a command.",
     )
     warnings.warn(note, DataWarning, stacklevel=3)
@@ -63,9 +65,26 @@ def positions(name: str, given: Any, wanted: Any) -> IntArray:
     return np.array([found[label] for label in wanted], np.intp)
 
 
-def _looks_like_prices(X: FloatArray) -> bool:
-    if len(X) < 20 or not np.fmin.reduce(X, axis=None) > 0:
+def usable_assets(X: FloatArray, least: IntArray | int) -> BoolArray:
+    """Tell which columns have `least` values or more, and not all equal."""
+    return (count_observed(X) >= least) & (np.fmax.reduce(X) > np.fmin.reduce(X))
+
+
+def left_out(used: IntArray, n_assets: int, least: int) -> tuple[Note, ...]:
+    """Return a note on the assets that were not `used`, if there are any."""
+    if len(used) == n_assets:
+        return ()
+    text = f"Left out {{columns}}: an asset needs {least} returns, not all equal."
+    return (Note("thin_columns", text, columns=np.delete(np.arange(n_assets), used)),)
+
+
+def looks_like_prices(X: FloatArray) -> bool:
+    """Tell whether most columns are positive and wander, as no sample of rows does."""
+    positive = np.fmin.reduce(X) > 0
+    if len(X) < 20 or positive.mean() <= 0.5:
         return False
-    # Independent values differ from their neighbours as much as from distant ones.
-    near, far = (np.abs(X[lag:] - X[:-lag]) for lag in (1, 10))
-    return bool(np.mean(np.nansum(near, axis=0) < np.nansum(far, axis=0) / 1.7) > 0.5)
+    deviations = centre(X[:, positive])[0]
+    steps = np.nansum(np.diff(deviations, axis=0) ** 2, axis=0)
+    # Von Neumann's ratio is 2 for independent rows, and 6 / n for a walk.
+    wandering = steps < 0.4 * np.nansum(deviations**2, axis=0)
+    return bool(wandering.sum() > X.shape[1] / 2)

@@ -10,22 +10,28 @@ from sigmahat._base import estimate_with
 from sigmahat._checks import check_integer, check_observed, check_rows, has_gaps
 from sigmahat._labels import Labels, read_array
 from sigmahat._parallel import parallel_map
-from sigmahat._returns import per_asset, positions, read_returns
-from sigmahat._tuning import can_refit, contiguous_folds
+from sigmahat._refitting import (
+    fit_seconds,
+    in_context,
+    is_given,
+    learns_from_rows,
+    read_covariance,
+)
+from sigmahat._returns import per_asset, read_returns, usable_assets
+from sigmahat._tuning import contiguous_folds
 from sigmahat._types import FloatArray, IntArray, TableLike
+from sigmahat.auto.estimator import Auto
 from sigmahat.exceptions import (
-    IndefiniteError,
     InputError,
     ParameterError,
     SigmahatError,
     TooFewRowsError,
 )
-from sigmahat.matrix import Dense, Estimate, Scatter, repair
+from sigmahat.matrix import Estimate, Scatter
 from sigmahat.matrix.estimate import count_observed
 from sigmahat.matrix.moments import centre
-from sigmahat.matrix.observed import observed_distances
+from sigmahat.matrix.observed import complete
 from sigmahat.notes import Note
-from sigmahat.pilot.precomputed import Precomputed, read_symmetric
 from sigmahat.portfolio.weights import least_risk, least_risk_at
 
 _NO_FORECAST = (
@@ -68,38 +74,28 @@ class RiskModel:
             raise InputError("Pass returns, or a matrix as covariance_estimator.")
         X, labels, notes = read_returns(returns)
         if estimator is None:
-            from sigmahat.auto.estimator import Auto
-
             estimator = Auto(n_jobs=n_jobs)
         with labels.naming_errors():
             check_observed(X)
             estimate = estimate_with(estimator, X)
-        notes += estimate.notes + _delisted(X)
-        refitter = Refitter(estimator, X.copy(), estimate, n_folds, n_jobs)
+        notes += estimate.notes + _delisting_notes(X)
         if not learns_from_rows(estimator):
             notes += (Note("no_forecast", _NO_FORECAST),)
             return cls(estimate.scatter, labels, notes, estimate.location, None)
+        refitter = Refitter(estimator, X.copy(), estimate, n_folds, n_jobs)
         return cls(estimate.scatter, labels, notes, estimate.location, refitter)
 
     @classmethod
     def _given(cls, returns: TableLike, covariance: Any) -> Self:
-        scatter, labels, notes = _read_covariance(covariance)
-        notes += (Note("no_forecast", _NO_FORECAST),)
+        caveat = Note("no_forecast", _NO_FORECAST)
         if returns is None:
-            return cls(scatter, labels, notes, None, None)
-        X, assets, doubts = read_returns(returns)
-        if labels.columns is not None and assets.columns is not None:
-            order = positions("the covariance", labels.columns, assets.columns)
-            scatter = scatter.marginal(order)
-        elif scatter.size != X.shape[1]:
-            raise InputError(
-                f"The covariance is of {scatter.size} assets, but the returns have "
-                f"{X.shape[1]} columns. Pass the returns that it describes."
-            )
-        labels = labels if assets.columns is None else assets
+            scatter, labels, notes = read_covariance(covariance, Labels(), None)
+            return cls(scatter, labels, (*notes, caveat), None, None)
+        X, labels, doubts = read_returns(returns)
+        scatter, labels, notes = read_covariance(covariance, labels, X.shape[1])
         with labels.naming_errors():
             check_observed(X)
-        return cls(scatter, labels, doubts + notes, centre(X)[1], None)
+        return cls(scatter, labels, (*doubts, *notes, caveat), centre(X)[1], None)
 
     def expecting(self, expected_returns: Any) -> tuple[Self, FloatArray]:
         """Return the model with these means, if any are given, and its means."""
@@ -174,44 +170,13 @@ class Refitter:
         )
 
 
-def is_given(estimator: Any) -> bool:
-    """Tell whether a `covariance_estimator` is in fact the covariance."""
-    if estimator is None or isinstance(estimator, str):
-        return False
-    return isinstance(estimator, Precomputed) or not hasattr(estimator, "fit")
+def delisted(X: FloatArray) -> IntArray:
+    """Return the columns that have no value in the last few rows."""
+    return np.flatnonzero(np.isnan(X[-_RECENT_PERIODS:]).all(axis=0))
 
 
-def learns_from_rows(estimator: Any) -> bool:
-    """Tell whether neither the estimator nor any of its pilots is a fixed matrix."""
-    pilot = getattr(estimator, "pilot", None)
-    own = can_refit(estimator) and not is_given(estimator)
-    return own and (pilot is None or learns_from_rows(pilot))
-
-
-def fit_seconds(n: int, p: int) -> float:
-    """Guess roughly how long an estimator takes."""
-    return 1e-9 * n * p * min(n, p)
-
-
-def _read_covariance(given: Any) -> tuple[Scatter, Labels, tuple[Note, ...]]:
-    """Return a matrix, repaired if indefinite. A singular one promises no risk."""
-    if isinstance(given, Scatter):
-        return given, Labels(), ()
-    matrix, labels = read_symmetric(
-        given.matrix if isinstance(given, Precomputed) else given
-    )
-    scatter, labels = Dense(matrix), replace(labels, rows=None)
-    try:
-        with labels.naming_errors():
-            scatter.logdet()
-    except IndefiniteError:
-        matrix, notes = repair(matrix)
-        return Dense(matrix), labels, notes
-    return scatter, labels, ()
-
-
-def _delisted(X: FloatArray) -> tuple[Note, ...]:
-    gone = np.flatnonzero(np.isnan(X[-_RECENT_PERIODS:]).all(axis=0))
+def _delisting_notes(X: FloatArray) -> tuple[Note, ...]:
+    gone = delisted(X)
     if not len(gone):
         return ()
     text = (
@@ -226,21 +191,15 @@ def _refit(
 ) -> Refit:
     training = X[split[0]]
     enough = np.minimum(_ENOUGH_RETURNS, count_observed(X) // 2)
-    varying = np.fmax.reduce(training) > np.fmin.reduce(training)
-    assets = np.flatnonzero(varying & (count_observed(training) >= enough))
+    assets = np.flatnonzero(usable_assets(training, enough))
     try:
         if not len(assets):
             raise TooFewRowsError("No asset has enough returns. Supply more rows.")
         scatter = estimate_with(estimator, training.take(assets, axis=1)).scatter
         scatter.solve(np.ones(len(assets)))  # factorises here, on this thread
     except SigmahatError as error:
-        cause = error.note.within(split[0], assets)
-        raise type(error)(
-            f"The forecast of risk refits on {len(training)} of the {len(X)} rows, "
-            f"which failed. {cause.template}",
-            rows=cause.rows,
-            columns=cause.columns,
-        ) from None
+        context = f"The forecast failed to refit on {len(training)} of {len(X)} rows."
+        raise in_context(error, context, split[0], assets) from None
     return Refit(assets, scatter, (X[split[1]] - means).take(assets, axis=1))
 
 
@@ -249,22 +208,16 @@ def _replicated_returns(
 ) -> tuple[FloatArray, FloatArray]:
     """Return the held-out returns, and the share of the variance that each shows.
 
-    Where a holding has no return, the row is scored by the portfolio of observed
-    holdings that tracks the whole most closely, and counts for that much less.
+    Where a holding has no return, the row is scored by the mix of observed holdings
+    that tracks the portfolio most closely. Its return is a conditional mean, whose
+    variance is only a share of the whole, so the row counts for that share.
     """
     held = np.flatnonzero(weights)
-    X, weights = refit.held_out[:, held], weights[held]
-    returns, shares = X @ weights, np.ones(len(X))
-    ragged = np.isnan(returns)
-    if ragged.any():
-        scatter = refit.scatter.marginal(held)
-        covariances = scatter @ weights
-        risk = np.sqrt(covariances @ weights)
-        # On the observed cells the tracker's return is x' inv(S) c, which is a
-        # difference of two squared distances.
-        x = X[ragged]
-        c = np.where(np.isnan(x), np.nan, covariances / risk)
-        distances = observed_distances(scatter, np.vstack([x + c, x - c, c]))
-        plus, minus, shares[ragged] = distances.reshape(3, -1)
-        returns[ragged] = risk * (plus - minus) / 4
-    return returns, shares
+    X, weights = refit.held_out.take(held, axis=1), weights[held]
+    if not has_gaps(X):
+        return X @ weights, np.ones(len(X))
+    scatter = refit.scatter.marginal(held)
+    covariances = scatter @ weights
+    seen = np.where(np.isnan(X), np.nan, covariances)
+    returns, variances = np.split(complete(scatter, np.vstack([X, seen])) @ weights, 2)
+    return returns, variances / (covariances @ weights)

@@ -9,7 +9,8 @@ import numpy as np
 from sigmahat._checks import check_integer, check_rows
 from sigmahat._labels import Labels, read_matrix
 from sigmahat._parallel import parallel_map
-from sigmahat._returns import read_returns
+from sigmahat._refitting import fit_seconds, in_context, learns_from_rows
+from sigmahat._returns import read_returns, usable_assets
 from sigmahat._types import FloatArray, IntArray, TableLike
 from sigmahat.exceptions import (
     EmptyCellsError,
@@ -17,10 +18,8 @@ from sigmahat.exceptions import (
     ParameterError,
     SigmahatError,
 )
-from sigmahat.matrix.estimate import count_observed
 from sigmahat.notes import Note, counted
 from sigmahat.portfolio.optimal import Portfolio, min_variance
-from sigmahat.portfolio.risk_model import fit_seconds, learns_from_rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -188,8 +187,7 @@ def _choose(rule: _Rule, X: FloatArray, start: int) -> _Choice:
     """Choose the weights to hold from row `start`, from the rows before it."""
     rows = np.arange(start - rule.window, start)
     past = X[rows]
-    eligible = ~np.isnan(past[-1]) & (count_observed(past) >= rule.min_periods)
-    assets = np.flatnonzero(eligible & (np.fmax.reduce(past) > np.fmin.reduce(past)))
+    assets = np.flatnonzero(usable_assets(past, rule.min_periods) & ~np.isnan(past[-1]))
     if not len(assets):
         raise EmptyCellsError(
             f"No asset can be held after {{rows}}: none has a return there and "
@@ -207,9 +205,9 @@ def _choose(rule: _Rule, X: FloatArray, start: int) -> _Choice:
         )
         risk = portfolio.risk if rule.forecast else None
     except SigmahatError as error:
-        error.note = error.note.within(rows, assets)
-        error.add_note(f"This was in the window of rows {rows[0]} to {rows[-1]}.")
-        raise
+        raise in_context(
+            error, f"The window of rows {rows[0]} to {rows[-1]} failed.", rows, assets
+        ) from None
     weights[assets] = portfolio.weights
     return _Choice(weights, risk, portfolio.in_sample_risk)
 

@@ -7,7 +7,7 @@ from scipy import special
 
 from sigmahat._base import estimate_with
 from sigmahat._checks import check_integer, check_rows
-from sigmahat._returns import read_returns
+from sigmahat._returns import left_out, read_returns, usable_assets
 from sigmahat._types import BoolArray, FloatArray, IntArray, TableLike
 from sigmahat.exceptions import InputError, SingularError
 from sigmahat.factor.incomplete_pca import IncompletePCA
@@ -120,7 +120,10 @@ def apt_test(
     statistic = float(n * distance * (n - k) / (k * (n - 1)))
     errors = np.sqrt((spread.diagonal() + mean[1:] @ mean[1:] * noise) / n)
     names = ["intercept", *(f"factor {i + 1}" for i in range(k))]
-    notes += (*panel.notes, *_left_out(X.shape, periods, panel.assets, k), *fallback)
+    notes += panel.notes + fallback + left_out(panel.assets, X.shape[1], k + 2)
+    if n < len(X):
+        text = f"Left out {{rows}}: a period needs {k + 2} assets."
+        notes += (Note("thin_rows", text, rows=np.delete(np.arange(len(X)), periods)),)
     return APTResult(
         pvalue=float(special.fdtrc(k, n - k, statistic)),
         statistic=statistic,
@@ -148,7 +151,7 @@ class _FactorPanel:
 
 
 def _first_step(X: FloatArray, k: int, alpha: float) -> _FactorPanel:
-    assets = np.flatnonzero(np.fmax.reduce(X) > np.fmin.reduce(X))
+    assets = np.flatnonzero(usable_assets(X, 2))
     fit = estimate_with(IncompletePCA(k, alpha), X[:, assets])
     scores, loadings = fit.details["scores"], fit.details["loadings"]
     fitted = ~np.isnan(loadings[:, 0])
@@ -220,19 +223,3 @@ def _definite(matrices: FloatArray, scale: FloatArray) -> bool:
     except np.linalg.LinAlgError:
         return False
     return bool((pivots > LEAST_PIVOT * scale.diagonal(axis1=1, axis2=2)).all())
-
-
-def _left_out(
-    shape: tuple[int, ...], periods: IntArray, assets: IntArray, k: int
-) -> list[Note]:
-    rows = Note(
-        "thin_rows",
-        f"Left out {{rows}}: a period needs {k + 2} assets.",
-        rows=np.delete(np.arange(shape[0]), periods),
-    )
-    columns = Note(
-        "thin_columns",
-        f"Left out {{columns}}: an asset needs {k + 2} returns, not all equal.",
-        columns=np.delete(np.arange(shape[1]), assets),
-    )
-    return [note for note in (rows, columns) if note.rows.size + note.columns.size]

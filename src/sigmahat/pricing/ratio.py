@@ -8,7 +8,7 @@ from scipy import special
 
 from sigmahat._checks import check_choice, check_integer
 from sigmahat._labels import Labels
-from sigmahat._returns import per_asset, read_returns
+from sigmahat._returns import left_out, per_asset, read_returns, usable_assets
 from sigmahat._types import FloatArray, IntArray, TableLike
 from sigmahat.exceptions import InputError, SingularError
 from sigmahat.matrix.cholesky import Cholesky
@@ -103,11 +103,8 @@ def mean_sd_ratio(
     X, labels, notes = read_returns(returns)
     check_choice("method", method, _METHODS)
     least = check_integer("min_periods", min_periods, minimum=4)
-    usable = (~np.isnan(X)).sum(axis=0) >= least
-    usable &= np.fmax.reduce(X) > np.fmin.reduce(X)
-    if not usable.all():
-        text = f"Left out {{columns}}: an asset needs {least} returns, not all equal."
-        notes += (Note("thin_columns", text, columns=np.flatnonzero(~usable)),)
+    usable = usable_assets(X, least)
+    notes += left_out(np.flatnonzero(usable), X.shape[1], least)
 
     whole = _fit(X[:, usable], method, "The table", least)
     table = _tabulate(["all"], [whole])

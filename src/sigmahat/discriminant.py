@@ -1,0 +1,240 @@
+"""Fisher's linear discriminant, with any estimator of the pooled covariance."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from sigmahat._base import TableEstimator, estimate_with
+from sigmahat._checks import check_number, check_rows, has_gaps
+from sigmahat._labels import read_array
+from sigmahat._types import FloatArray, IntArray, TableLike
+from sigmahat.auto.blend import Blend
+from sigmahat.exceptions import (
+    InputError,
+    ParameterError,
+    SigmahatError,
+    ZeroScaleError,
+)
+from sigmahat.matrix import Estimate
+from sigmahat.matrix.estimate import count_observed
+from sigmahat.matrix.moments import centre
+from sigmahat.matrix.observed import observed_distances
+from sigmahat.notes import Note, counted
+from sigmahat.shrinkage import NonlinearShrinkage
+
+
+class FisherDiscriminant(ClassifierMixin, TableEstimator):
+    """Linear discriminant analysis for tables of any shape, with empty cells.
+
+    A row goes to the class with the greatest ``log(prior) - distance / 2``, where
+    the distance is Mahalanobis' squared, from the class mean, on the row's observed
+    cells. The covariance is fitted to the rows less their class means. With
+    ``Empirical(ddof=0)`` this is scikit-learn's LDA. The cost is one fit of the
+    estimator and one solve per class.
+
+    Parameters
+    ----------
+    covariance_estimator : covariance estimator, default=None
+        None means `NonlinearShrinkage`, or with empty cells `Auto` without its
+        cleaning. Rows that a robust estimator rejects are left out of the means too.
+    priors : sequence of float, optional
+        For `classes_`, summing to 1. The default is their shares of the rows.
+    threshold : float, default=0.0
+        A column in which no class mean is this many standard errors from the overall
+        mean is taken not to differ. It pays when few of many columns matter; tune
+        it with scikit-learn's ``GridSearchCV``.
+
+    Attributes
+    ----------
+    classes_, priors_ : ndarray of shape (n_classes,)
+    means_ : ndarray of shape (n_classes, p)
+    coef_, intercept_ : ndarray of shapes (n_classes, p) and (n_classes,)
+        Each class's score of a complete row. Two classes have one row, for the
+        second against the first.
+    columns_ : ndarray of int
+        The columns that are used: those that vary within classes.
+    scatter_ : Scatter
+        Their pooled covariance.
+    notes_ : list of Note
+
+    References
+    ----------
+    Fisher (1936), Annals of Eugenics 7(2). The threshold is after Shao, Wang, Deng
+    and Wang (2011), Annals of Statistics 39(2).
+
+    Examples
+    --------
+    >>> y = np.arange(60) % 2
+    >>> X = np.random.default_rng(0).standard_normal((60, 500)) + 0.5 * y[:, None]
+    >>> FisherDiscriminant().fit(X[:40], y[:40]).score(X[40:], y[40:])
+    1.0
+    """
+
+    def __init__(
+        self,
+        covariance_estimator: Any = None,
+        *,
+        priors: Any = None,
+        threshold: float = 0.0,
+    ) -> None:
+        self.covariance_estimator = covariance_estimator
+        self.priors = priors
+        self.threshold = threshold
+
+    def fit(self, X: TableLike, y: Any) -> Self:
+        """Fit to a table and each row's class."""
+        with self._fitting(X) as (values, labels):
+            threshold = check_number("threshold", self.threshold, 0)
+            self.classes_, members = _read_classes(y, values)
+            self.priors_ = self._read_priors(np.bincount(members) / len(members))
+            means, counts, notes = _class_means(values, members)
+            self.columns_, pooled = self._pool(values - means[members])
+            support = pooled.details.get("support")
+            if support is not None and len(set(members[support])) == len(means):
+                kept = np.where(support[:, None], values, np.nan)
+                robust, counts, _ = _class_means(kept, members)
+                means = np.where(counts > 0, robust, means)
+            self.scatter_ = pooled.scatter
+            self.means_ = self._thresholded(means, counts, threshold)
+            self._keep_rule()
+            self.notes_ = labels.on(notes + pooled.notes)
+        return self
+
+    def decision_function(self, X: TableLike) -> FloatArray:
+        """Return each class's score, or for two classes the log-odds of the second."""
+        scores = self._scores(X)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: TableLike) -> Any:
+        """Return each row's most probable class."""
+        best = self._scores(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def predict_proba(self, X: TableLike) -> FloatArray:
+        """Return the probability of each class: too sure when columns are many."""
+        return special.softmax(self._scores(X), axis=1)
+
+    def predict_log_proba(self, X: TableLike) -> FloatArray:
+        """Return the logarithm of `predict_proba`, without underflow."""
+        return special.log_softmax(self._scores(X), axis=1)
+
+    def _read_priors(self, shares: FloatArray) -> FloatArray:
+        if self.priors is None:
+            return shares
+        priors = read_array(self.priors)[0]
+        valid = priors.shape == shares.shape and (priors > 0).all()
+        if not valid or abs(priors.sum() - 1) > 1e-6:
+            raise ParameterError(
+                f"priors must be {len(shares)} positive numbers that sum to 1, one "
+                f"for each class in sorted order, not {self.priors!r}."
+            )
+        return priors.copy()
+
+    def _pool(self, residuals: FloatArray) -> tuple[IntArray, Estimate]:
+        """Return the columns that vary within classes, and their covariance."""
+        varying = np.fmax.reduce(residuals) > np.fmin.reduce(residuals)
+        columns = np.flatnonzero(varying)
+        if not len(columns):
+            raise ZeroScaleError(
+                "No column varies within a class, so there is no covariance to "
+                "estimate. Supply more rows for each class."
+            )
+        estimator = self.covariance_estimator
+        if estimator is None:
+            estimator = Blend() if has_gaps(residuals) else NonlinearShrinkage()
+        try:
+            fit = estimate_with(estimator, residuals.take(columns, axis=1))
+            fit.scatter.solve(np.ones(len(columns)))  # fails here if it is singular
+        except SigmahatError as error:
+            error.note = error.note.within(columns=columns)
+            raise
+        notes = tuple(note.within(columns=columns) for note in fit.notes)
+        if not varying.all():
+            text = "Set aside {columns}, which no class varies in."
+            notes = (Note("constant", text, columns=np.flatnonzero(~varying)), *notes)
+        return columns, replace(fit, notes=notes)
+
+    def _thresholded(
+        self, means: FloatArray, counts: IntArray, threshold: float
+    ) -> FloatArray:
+        if not threshold:
+            return means
+        used, counts = means[:, self.columns_], np.maximum(counts[:, self.columns_], 1)
+        overall = np.average(used, axis=0, weights=counts)
+        variances = self.scatter_.diagonal() * (1 / counts - 1 / counts.sum(axis=0))
+        differs = ((used - overall) ** 2 > threshold**2 * variances).any(axis=0)
+        means[:, self.columns_] = np.where(differs, used, overall)
+        return means
+
+    def _keep_rule(self) -> None:
+        # Scores are taken about the centre, so that an offset costs no digits.
+        self.location_ = self.priors_ @ self.means_
+        offsets = (self.means_ - self.location_)[:, self.columns_]
+        self.directions_ = self.scatter_.solve(offsets.T).T
+        reach = np.einsum("cj,cj->c", offsets, self.directions_)
+        self.baselines_ = np.log(self.priors_) - reach / 2
+        coef = np.zeros_like(self.means_)
+        coef[:, self.columns_] = self.directions_
+        intercept = self.baselines_ - coef @ self.location_
+        if len(self.classes_) == 2:
+            coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
+        self.coef_, self.intercept_ = coef, intercept
+
+    def _scores(self, X: TableLike) -> FloatArray:
+        with self._applying(X) as (values, _):
+            centred = (values - self.location_).take(self.columns_, axis=1)
+            scores = centred @ self.directions_.T + self.baselines_
+            if has_gaps(centred):
+                ragged = np.isnan(centred).any(axis=1)
+                offsets = (self.means_ - self.location_)[:, self.columns_]
+                origin = observed_distances(self.scatter_, centred[ragged])
+                for c, offset in enumerate(offsets):
+                    away = observed_distances(self.scatter_, centred[ragged] - offset)
+                    scores[ragged, c] = np.log(self.priors_[c]) + (origin - away) / 2
+            return scores
+
+
+def _read_classes(y: Any, X: FloatArray) -> tuple[Any, IntArray]:
+    """Return the sorted classes, and the position of each row's among them."""
+    if y is None:
+        raise InputError(
+            "FisherDiscriminant requires y to be passed, but the target y is None."
+        )
+    try:
+        y = column_or_1d(y, warn=True)
+        if y.dtype.kind == "f" and not np.isfinite(y).all():
+            raise ValueError("Some are NaN or infinite; leave those rows out.")
+        check_classification_targets(y)
+        classes, members = np.unique(y, return_inverse=True)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"y must hold one class for each row. {error}") from None
+    if len(y) != len(X):
+        raise InputError(
+            f"The table has {counted(len(X), 'row')}, but y has {len(y):,}. "
+            "Give one class for each row."
+        )
+    if len(classes) < 2:
+        raise InputError("y holds only one class. Supply rows of two or more.")
+    check_rows(X, len(classes) + 1, f"A discriminant of {len(classes)} classes")
+    return classes, members
+
+
+def _class_means(
+    X: FloatArray, members: IntArray
+) -> tuple[FloatArray, IntArray, tuple[Note, ...]]:
+    """Return each class's means and counts. A class with no value gets the rest's."""
+    groups = [X[members == c] for c in range(members.max() + 1)]
+    counts = np.array([count_observed(rows) for rows in groups])
+    with np.errstate(invalid="ignore"):
+        means = np.array([centre(rows)[1] for rows in groups])
+        if counts.all():
+            return means, counts, ()
+        means = np.where(counts > 0, means, centre(X)[1])
+    text = "Some class has no value in {columns}, and takes the overall mean there."
+    columns = np.flatnonzero(~counts.all(axis=0))
+    return means, counts, (Note("filled", text, columns=columns),)
