@@ -88,6 +88,7 @@ def fit_and_solve(X, n_jobs):
 
 def in_new_process(n: int, p: int, call: str) -> tuple[float, str]:
     """Return the CPU seconds of `call` on a panel X, and the process's peak memory."""
+    # Unlike getrusage, VmHWM does not inherit the parent's peak. It needs Linux.
     script = f"""
 import time
 from benchmarks.bench_factor import *

@@ -152,9 +152,11 @@ def test_a_pair_that_shares_few_rows_gets_a_higher_threshold():
     assert (kept[0, 1], kept[2, 3]) == (True, False)
 
 
-def test_a_given_matrix_is_thresholded_without_cross_validation():
-    X = chain(50, 20)
-    model = sh.Thresholded(pilot=sh.Precomputed(np.cov(X.T), 50)).fit(X)
+@pytest.mark.parametrize(
+    "pilot", [sh.Precomputed(autoregressive(20), 50), sh.Pairwise()]
+)
+def test_a_pilot_that_cannot_be_refitted_goes_without_cross_validation(pilot):
+    model = sh.Thresholded(pilot=pilot).fit(chain(3, 20))
     assert model.tuning_ is None
     assert "without cross-validation" in model.notes_[0]
     assert least_eigenvalue(model.covariance_) > 0

@@ -53,9 +53,11 @@ def test_algebra_in_any_units_equals_the_dense_twin(form):
     assert_allclose(scaled.logdet(), twin.logdet() + 2 * np.log(UNITS).sum())
 
 
-def test_components_are_inverted_one_by_one():
-    form = shuffled_components()
-    assert_allclose(form @ form.dense_inverse(), np.eye(P), atol=1e-12)
+@pytest.mark.parametrize("name", ["components", "factors on components"])
+def test_components_are_inverted_one_by_one(name):
+    inverse = FORMS[name].dense_inverse()
+    assert_allclose(FORMS[name] @ inverse, np.eye(P), atol=1e-10)
+    assert (inverse == inverse.T).all()
 
 
 def test_nothing_dense_is_formed_at_great_width():
@@ -88,3 +90,8 @@ def test_lanczos_tells_the_side_of_a_floor(gap):
     least = np.linalg.eigvalsh(form.to_dense())[0]
     value, error, _ = least_eigenpair(form, least - gap)
     assert (value - error > least - gap) == (gap > 0)
+
+
+def test_lanczos_finds_one_bad_pair_among_many_sound_columns():
+    form = Sparse(csr_array(block_diag([chain(30_000, 0.1), [[1, 1.01], [1.01, 1]]])))
+    assert least_eigenpair(form, 0.0)[0] < 0

@@ -123,12 +123,13 @@ def _scores(
     centred: FloatArray, loadings: FloatArray, scales: FloatArray
 ) -> FloatArray:
     """Regress each row, divided by `scales`, on the loadings of its observed cells."""
-    weights, normal = loadings / scales[:, None], loadings.T @ loadings
+    # The loadings of principal components are orthogonal.
+    weights, squares = loadings / scales[:, None], (loadings**2).sum(axis=0)
     if not has_gaps(centred):
-        return np.linalg.solve(normal, (centred @ weights).T).T
-    observed = ~np.isnan(centred)
+        return centred @ weights / squares
+    observed = 1.0 - np.isnan(centred)
     # The loadings of one average column keep a row with few cells determined.
-    prior = ~observed.all(axis=1)[:, None, None] * normal / len(loadings)
-    normals = observed_cross_products(loadings, observed.astype(float)) + prior
-    exposures = np.where(observed, centred, 0.0) @ weights
-    return np.linalg.solve(normals, exposures[..., None])[..., 0]
+    prior = np.multiply.outer(observed.min(axis=1) == 0, np.diag(squares / len(scales)))
+    normals = observed_cross_products(loadings, observed) + prior
+    exposures = np.nan_to_num(centred) @ weights
+    return np.asarray(np.linalg.solve(normals, exposures[..., None])[..., 0], float)

@@ -18,9 +18,9 @@ NOT_DEFINITE = (
 _MOST_STEPS = 2000
 # So few columns of a wide problem stay in cache during a sparse product.
 _BATCH = 32
-# Lanczos' estimate must clear a floor by this many times its error. By then a
-# lower eigenvalue would have grown out of the random start.
-_CLEARANCE = 30
+# Lanczos' estimate must clear a floor by this many times its error, after this many
+# steps. By then a lower eigenvalue would have grown out of the random start.
+_CLEARANCE, _FEWEST_STEPS = 30, 20
 
 
 def iteration_pays(direct_flops: float, n_entries: int, right: FloatArray) -> bool:
@@ -123,7 +123,8 @@ def least_eigenpair(
                 diagonal, beside, select="i", select_range=(0, 0)
             )
             error = length * abs(weights[-1, 0])
-            if exhausted or not -error < value - floor < _CLEARANCE * error:
+            above = step >= _FEWEST_STEPS and value - floor > _CLEARANCE * error
+            if exhausted or above or value - floor < -error:
                 break
         beside.append(length)
         basis.append(image / length)

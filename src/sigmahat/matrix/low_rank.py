@@ -9,7 +9,7 @@ import scipy.linalg
 from sigmahat._types import FloatArray, Index, IntArray
 from sigmahat.exceptions import SingularError
 from sigmahat.matrix.band import check_factor_fits
-from sigmahat.matrix.dense import Diagonal
+from sigmahat.matrix.dense import Dense, Diagonal
 from sigmahat.matrix.iterative import (
     conjugate_gradients,
     iterated_distances,
@@ -63,6 +63,15 @@ class LowRankPlus(Scatter):
         exposures = (right.T @ self.loadings * self._signs).T
         return self.loadings @ exposures + self.residual @ right
 
+    def dense_inverse(self) -> FloatArray:
+        if 3 * self.loadings.shape[1] > self.size or not self._splits:
+            return super().dense_inverse()
+        weighted = self._woodbury[0]
+        values, vectors = np.linalg.eigh(self._capacitance(weighted))
+        loadings = weighted @ (vectors / np.sqrt(np.abs(values)))
+        rest = Dense(self.residual.dense_inverse())
+        return LowRankPlus(loadings, rest, int((values > 0).sum())).to_dense()
+
     def solve(self, right: FloatArray) -> FloatArray:
         if self._iterates(right):
             return conjugate_gradients(self, self._strict, right)
@@ -110,6 +119,9 @@ class LowRankPlus(Scatter):
         except SingularError:
             return False
 
+    def _capacitance(self, weighted: FloatArray) -> FloatArray:
+        return np.diag(self._signs) + self.loadings.T @ weighted
+
     def _scores(self, columns: FloatArray) -> FloatArray:
         """Return the factor scores that best explain each column vector."""
         weighted, capacitance = self._woodbury
@@ -124,5 +136,5 @@ class LowRankPlus(Scatter):
     @cached_property
     def _woodbury(self) -> tuple[FloatArray, tuple[FloatArray, IntArray]]:
         weighted = self.residual.solve(self.loadings)
-        capacitance = np.diag(self._signs) + self.loadings.T @ weighted
+        capacitance = self._capacitance(weighted)
         return weighted, scipy.linalg.lu_factor(capacitance, check_finite=False)

@@ -13,7 +13,7 @@ from sigmahat._base import CovarianceEstimator
 from sigmahat._checks import check_choice, check_integer, check_number, has_gaps
 from sigmahat._tuning import Fold, Tuning, can_refit, cross_validate
 from sigmahat._types import BoolArray, FloatArray, IntArray, TableLike
-from sigmahat.exceptions import SigmahatWarning
+from sigmahat.exceptions import SigmahatError, SigmahatWarning
 from sigmahat.matrix import Estimate, LowRankPlus, Scatter, Sparse
 from sigmahat.notes import Note
 from sigmahat.pilot import fit_pilot
@@ -124,7 +124,7 @@ class ThresholdingEstimator(CovarianceEstimator):
         tuning = self._validate(X, split, grid, rule)
         if tuning is None:
             order = grid[len(grid) // 3 :]
-            how = "without cross-validation, which needs 3 rows and a pilot to refit"
+            how = "without cross-validation, as the pilot cannot be fitted to folds"
         else:
             order = grid[np.argsort(tuning.scores, kind="stable")]
             how = "by cross-validation"
@@ -164,15 +164,18 @@ class ThresholdingEstimator(CovarianceEstimator):
             X, entries = X.take(columns, axis=1), entries.marginal(columns)
         if isinstance(entries, SampleEntries):
             return validate_sample(entries, grid, rule, n_folds, self.n_jobs)
-        return cross_validate(
-            _refitted_losses,
-            grid,
-            X,
-            *(self._for_folds(split.components), entries.scaling),
-            n_folds=n_folds,
-            n_jobs=self.n_jobs,
-            seconds=n_folds * entries.size**2 * (2e-8 + 1e-10 * len(X)),
-        )
+        try:
+            return cross_validate(
+                _refitted_losses,
+                grid,
+                X,
+                *(self._for_folds(split.components), entries.scaling),
+                n_folds=n_folds,
+                n_jobs=self.n_jobs,
+                seconds=n_folds * entries.size**2 * (2e-8 + 1e-10 * len(X)),
+            )
+        except SigmahatError:  # the pilot fits all the rows, but no fold of them
+            return None
 
 
 def _refitted_losses(
