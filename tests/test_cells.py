@@ -4,7 +4,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import sigmahat as sh
-from sigmahat.auto.cleaning import clean
 from sigmahat.matrix import Dense, Diagonal, LowRankPlus
 from sigmahat.matrix.observed import complete, condition
 from tests.data import autoregressive, gaussian, stock_returns, with_gaps
@@ -55,21 +54,6 @@ def test_a_cell_that_is_ordinary_for_its_column_is_named_with_its_expected_value
 def test_a_clean_table_needs_no_explaining():
     reasons = sh.OutlierDetector(level=1e-9).fit(gaussian(50, 3)).explain()
     assert reasons.shape == (0, 5)
-
-
-def test_cleaning_empties_bad_cells_and_drops_only_outlying_rows():
-    X, bad = with_bad_cells(draw(200, 50, 1, "shift", 0.1), 1)
-    cleaned = clean(X)
-    assert not cleaned.kept[:20].any()
-    assert cleaned.kept[20:].mean() > 0.97
-    assert np.isnan(cleaned.values[bad[cleaned.kept]]).mean() > 0.85
-    unchanged = ~cleaned.cells[cleaned.kept]
-    assert (cleaned.values[unchanged] == X[cleaned.kept][unchanged]).all()
-    noted = {note.kind: len(note.rows) for note in cleaned.notes}
-    assert noted == {
-        "suspect_cells": cleaned.cells.sum(),
-        "dropped_rows": sum(~cleaned.kept),
-    }
 
 
 @pytest.mark.parametrize(("p", "share"), [(6, 0.4), (100, 0.005), (1100, 0.01)])

@@ -216,3 +216,18 @@ def test_outlyingness_equals_its_definition():
         low, high = min(ends, key=lambda pair: pair[1] - pair[0])
         expected.append(np.abs(values - (low + high) / 2) / (high - low))
     assert_allclose(result, np.max(expected, axis=0), rtol=1e-7)
+
+
+def test_rows_off_an_exact_relation_are_outliers():
+    X = gaussian(200, 5)
+    X[60:, 4] = X[60:, 0] + X[60:, 1]
+    detector = sh.OutlierDetector().fit(X)
+    assert detector.outliers_[:60].all()
+    assert "columns 0, 1 and 4" in detector.notes_[0]
+    assert not detector.cells_[60:].any()
+
+
+def test_copied_columns_are_noted_in_a_wide_table():
+    X = gaussian(40, 60)
+    X[:, 7] = 5 - 3 * X[:, 2]
+    assert "columns 2 and 7" in sh.OutlierDetector().fit(X).notes_[0]

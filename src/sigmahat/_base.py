@@ -33,6 +33,16 @@ class TableEstimator(BaseEstimator):
         tags.input_tags.allow_nan = self._accepts_gaps
         return tags
 
+    def __dir__(self) -> list[str]:
+        """Hide what is built when first read: a notebook reads all that is listed."""
+        lazy = {
+            name
+            for owner in type(self).__mro__
+            for name, value in vars(owner).items()
+            if isinstance(value, property | cached_property) and name.endswith("_")
+        }
+        return sorted((set(super().__dir__()) - lazy) | set(vars(self)))
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_labels" in vars(self)
 

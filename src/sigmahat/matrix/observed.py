@@ -6,6 +6,7 @@ import numpy as np
 
 from sigmahat._checks import has_gaps
 from sigmahat._types import BoolArray, FloatArray, IntArray
+from sigmahat.exceptions import SingularError
 from sigmahat.matrix.iterative import descend
 from sigmahat.matrix.scatter import Scatter
 
@@ -25,8 +26,16 @@ def complete(scatter: Scatter, centred: FloatArray) -> FloatArray:
 
 def observed_distances(scatter: Scatter, centred: FloatArray) -> FloatArray:
     """Return squared distances under each row's marginal; 0 for an empty row."""
-    # The conditional mean is the completion that adds nothing to the distance.
-    return scatter.squared_distances(complete(scatter, centred))
+    if not has_gaps(centred):
+        return scatter.squared_distances(centred)
+    try:  # the conditional mean is the completion that adds nothing to the distance
+        return scatter.squared_distances(complete(scatter, centred))
+    except SingularError:  # the whole has no inverse, but each row's part may
+        distances = np.zeros(len(centred))
+        for rows, columns in _patterns(np.isnan(centred)):
+            observed = centred[np.ix_(rows, columns)]
+            distances[rows] = scatter.marginal(columns).squared_distances(observed)
+        return distances
 
 
 def observed_logdets(scatter: Scatter, empty: BoolArray) -> FloatArray:

@@ -7,7 +7,7 @@ from scipy.linalg import lapack
 
 from sigmahat._types import BoolArray, FloatArray
 from sigmahat.matrix import Dense, Diagonal, LowRankPlus, Scatter
-from sigmahat.outliers.laws import NullLaw, matched_law
+from sigmahat.outliers.laws import NullLaw, matched_law, product_moments
 from sigmahat.outliers.leverage import Leverages, inflation
 
 # With this many rows per column, the sample covariance needs no shrinking.
@@ -17,7 +17,7 @@ ROWS_PER_COLUMN = 10
 _LEAST_VARIANCE = 1e-10
 
 _RIDGES = np.logspace(-2.5, 1.5, 13)
-_MOST_PAIRED_ROWS = 500
+_MOST_PAIRED_ROWS = 300
 _BLOCK_CELLS = 2**16
 
 
@@ -104,7 +104,9 @@ def ridge_bulk(Z: FloatArray, kept: BoolArray, blur: FloatArray) -> Bulk:
     stretch = np.ones(len(Z))
     stretch[kept] = inflation(leverages, centring)
     left_out = centring * leverages * stretch[kept]
-    mean, squares = float(left_out.mean()), _mean_squared_product(spectrum, ridge)
+    mean = float(left_out.mean())
+    squares, cubes = product_moments(_left_out_products(spectrum, ridge))
+    cubes += 3 * squares**2 / (1 + mean)  # each pair's fit held the third row
     # The column scales saw the row as well. This takes it out of them, to first order.
     weights = 1 / (spectrum.values + ridge)
     residuals = (spectrum.scores * weights) @ spectrum.vectors.T * stretch[kept, None]
@@ -112,18 +114,18 @@ def ridge_bulk(Z: FloatArray, kept: BoolArray, blur: FloatArray) -> Bulk:
     rescaled = left_out + ridge * np.einsum(
         "ij,ij,ij->i", residuals, residuals, rescaling
     )
-    # That also widens their law, which new rows share; a third of it suits both.
+    # The products missed that spread, which acts like one more factor.
     widening = (
-        max(rescaled.var() / rescaled.mean() ** 2 - left_out.var() / mean**2, 0) / 3
+        max(rescaled.var() / rescaled.mean() ** 2 - left_out.var() / mean**2, 0) / 2
     )
+    moments = squares / mean**2 + widening, cubes / mean**3 + widening**1.5
 
     # A new row faces m rows, not m - 1. This puts it on a left-out row's scale.
     divisor = (m - 1) / max(1 - squares / (mean * (1 + mean)), 0.5)
     distances = np.empty(len(Z))
     distances[kept] = (m - 1) * rescaled
     distances[~kept] = divisor * spectrum.new((Z[~kept] - location) / scales, ridge)
-    excess = max(squares / mean**2, 1 / p) + 2 / (m * p) + widening
-    law = matched_law(float(distances[kept].mean()), p, excess)
+    law = matched_law(float(distances[kept].mean()), p, m, *moments)
 
     loadings = spectrum.vectors * np.sqrt(spectrum.values / divisor) * scales[:, None]
     scatter = LowRankPlus(loadings, Diagonal(ridge / divisor * scales**2))
@@ -158,12 +160,10 @@ def _likeliest_ridge(spectrum: Leverages, p: int) -> float:
     return float(ridges[losses.argmin()])
 
 
-def _mean_squared_product(spectrum: Leverages, ridge: float) -> float:
-    """Return the mean of ``(x @ inv(A) @ y)²`` over pairs of rows left out together."""
+def _left_out_products(spectrum: Leverages, ridge: float) -> FloatArray:
+    """Return ``x @ inv(A) @ y``, plus a constant, for pairs left out together."""
     m = len(spectrum.scores)
     hat = spectrum.hat(slice(None, None, 1 + m // _MOST_PAIRED_ROWS), ridge) + 1 / m
     free = 1 - hat.diagonal()
     np.fill_diagonal(hat, 0.0)
-    products = hat / np.maximum(np.outer(free, free) - hat**2, 1e-12) - 1 / (m - 2)
-    np.fill_diagonal(products, 0.0)
-    return float(np.vdot(products, products)) / (len(hat) * (len(hat) - 1))
+    return hat / np.maximum(np.outer(free, free) - hat**2, 1e-12)

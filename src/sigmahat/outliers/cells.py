@@ -12,12 +12,13 @@ from sigmahat.outliers.bulk import Bulk, fit_bulk
 from sigmahat.outliers.detection import Detection, observed_share
 from sigmahat.outliers.filling import fill
 from sigmahat.outliers.laws import NullLaw, discovery_threshold
-from sigmahat.outliers.standardized import Standardized, standardize
+from sigmahat.outliers.standardized import GROSS, Standardized, standardize
 from sigmahat.outliers.tails import SIGNIFICANT_GAIN, fit_truncated
 from sigmahat.scale.columns import median_and_mad
 
-_FDR = 0.1
-# A residual of this many standard deviations is suspect however heavy the tails.
+# Cells are marked at the second rate only if the first shows that some are bad.
+_FIRST_FDR, _FDR = 0.01, 0.15
+# A residual of this many standard deviations is suspect whatever the tails or ties.
 _ALWAYS_SUSPECT = 10.0
 _MOST_REFITS = 4
 _MOST_ROUNDS = 50
@@ -36,7 +37,7 @@ class CellModel:
         `scatter` describes ``(X - centres) / scales``, the "rows" of the methods.
     spreads : ndarray of shape (p,)
         The standard deviations of ``scatter.solve(row)``.
-    limit : float
+    limits : ndarray of shape (p,)
         A residual of more standard deviations than this is suspect.
     """
 
@@ -44,7 +45,7 @@ class CellModel:
     scales: FloatArray
     scatter: Scatter
     spreads: FloatArray
-    limit: float
+    limits: FloatArray
 
     def rows(self, X: FloatArray) -> FloatArray:
         return (X - self.centres) / self.scales
@@ -66,14 +67,14 @@ class CellModel:
         p, active = rows.shape[1], np.arange(len(rows))
         batch = 1 + p // 100  # in a wide row, one cell barely affects another
         for _ in range(min(_MOST_ROUNDS, (p + 1) // 2)):
-            sizes = np.abs(residuals)
+            sizes = np.abs(residuals) / self.limits
             largest = sizes.max(axis=1)
-            going = largest > self.limit
+            going = largest > 1
             if not going.any():
                 break
             active, sizes, residuals = active[going], sizes[going], residuals[going]
             worst = np.partition(sizes, -batch)[:, -batch].clip(largest[going] / 2)
-            at, columns = np.nonzero((sizes >= worst[:, None]) & (sizes > self.limit))
+            at, columns = np.nonzero((sizes >= worst[:, None]) & (sizes > 1))
             found[active[at], columns] = residuals[at, columns]
             rows[active[at], columns] = np.nan
             residuals, completed[active] = self.residuals(rows[active])
@@ -120,12 +121,13 @@ class CellFit:
             rows = table.values - bulk.location + offsets
             centres = table.centres + table.scales * bulk.location
             # Under heavy tails, the rows left out of the fit are part of the law.
-            calibration = _calibrate(bulk, rows if heavy else rows[bulk.kept], heavy)
-            model = CellModel(centres, table.scales, bulk.scatter, *calibration)
+            spreads, limit = _calibrate(bulk, rows if heavy else rows[bulk.kept], heavy)
+            limits = np.where(table.tied, _ALWAYS_SUSPECT, limit)
+            model = CellModel(centres, table.scales, bulk.scatter, spreads, limits)
             found, completed = model.suspects(rows)
             before, suspect = suspect, found != 0
             explained = _explained(bulk, completed, suspect, empty)
-            expected = completed - offsets
+            expected = (completed - offsets).clip(-GROSS, GROSS)
             if np.count_nonzero(before != suspect) <= X.size // 500:
                 break  # so few changes cannot move the fit
             filled = np.where(suspect | empty, expected + bulk.location, table.clipped)
@@ -157,8 +159,10 @@ def _calibrate(bulk: Bulk, rows: FloatArray, heavy: bool) -> tuple[FloatArray, f
     spreads = np.maximum(typical * modelled, seen * (1 - 1 / np.sqrt(len(rows))))
     squares = _sorted_squares(slopes / spreads)
     law = _fit_middle(squares, n)[0] if heavy else NullLaw(1.0, 1.0, n)
-    largest = squares[squares > law.critical(_FDR)]
-    threshold = discovery_threshold(law.pvalues(largest), _FDR, len(squares))
+    pvalues = law.pvalues(squares[squares > law.critical(_FDR)])
+    threshold = discovery_threshold(pvalues, _FIRST_FDR, len(squares))
+    if (pvalues <= threshold).any():
+        threshold = discovery_threshold(pvalues, _FDR, len(squares))
     return spreads, min(float(np.sqrt(law.critical(threshold))), _ALWAYS_SUSPECT)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from sigmahat._types import BoolArray, FloatArray
 from sigmahat.matrix import Estimate
 from sigmahat.matrix.observed import complete
-from sigmahat.outliers.laws import NullLaw, matched_law
+from sigmahat.outliers.laws import NullLaw, matched_law, product_moments
 
 _FOLDS = 5
 _MOST_PAIRED_ROWS = 200
@@ -37,12 +37,11 @@ def cross_fit(
     # Rows were kept on their clipped values, so a gross one may be among them.
     whole = distances / share + 1e-10
     calm = kept & (whole <= 100 * np.quantile(whole[kept], 0.75))
-    mean, squares = float(whole[calm].mean()), []
+    mean, moments = float(whole[calm].mean()), []
     for fold, (model, rows) in enumerate(zip(models, completed, strict=True)):
         at = np.flatnonzero(folds == fold)[:_MOST_PAIRED_ROWS]
         paired = (rows / np.sqrt(mean * share[at, None]))[calm[at]]
-        products = paired @ model.scatter.solve(paired.T)
-        squares.append(products[np.triu_indices(len(paired), 1)] ** 2)
-    pairs = np.concatenate(squares)
-    excess = max(pairs.sum() / max(len(pairs), 1), 1 / p) + 2 / (calm.sum() * p)
-    return tuple(models), distances, matched_law(mean, p, excess)
+        if len(paired) >= 3:
+            moments.append(product_moments(paired @ model.scatter.solve(paired.T)))
+    second, third = np.mean(moments, axis=0) if moments else (0.0, 0.0)
+    return tuple(models), distances, matched_law(mean, p, calm.sum(), second, third)

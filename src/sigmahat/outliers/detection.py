@@ -120,15 +120,21 @@ def _unclipped_distances(bulk: Bulk, table: Standardized) -> FloatArray:
 
 
 def _relations(bulk: Bulk, table: Standardized) -> tuple[Note, ...]:
-    """Note the columns that the others determine, on the ordinary rows."""
-    columns = np.flatnonzero(bulk.precisions > 1e8)
-    if not len(columns):
+    """Note the columns that are repeated, or that others determine on ordinary rows."""
+    related = bulk.precisions > 1e8
+    if not is_tall(table.values):  # a ridge hides relations, but copies still show
+        weights = np.cos(np.arange(len(table.values)))
+        prints = np.abs(weights @ np.nan_to_num(table.clipped))
+        order = np.argsort(prints)
+        twins = np.flatnonzero(np.diff(prints[order]) < 1e-13 * prints[order[1:]])
+        related[order[twins]] = related[order[twins + 1]] = True
+    if not related.any():
         return ()
     text = (
         "On the ordinary rows, {columns} are duplicated or collinear. "
-        "A row that breaks the relation is an outlier."
+        "A row that breaks the relation counts as outlying."
     )
-    return (Note("collinear_columns", text, columns=columns),)
+    return (Note("collinear_columns", text, columns=np.flatnonzero(related)),)
 
 
 def _describe(kept: BoolArray, method: str, law: NullLaw) -> Note:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import fdtrc, fdtri
+from scipy.special import chdtrc, chdtri, fdtrc, fdtri
 
 from sigmahat._types import FloatArray
 
@@ -14,12 +14,17 @@ class NullLaw:
 
     A small `nu` reflects error in the covariance or, if `heavy`, heavy tails.
     A row that observes a `share` of the columns has that share of `df`.
+
+    In very wide data a few factors skew the distances more than any F law can.
+    A positive `skew` then asks for the shifted chi-square law that has it, and
+    the F law's mean and variance.
     """
 
     scale: float
     df: float
     nu: float
     heavy: bool = False
+    skew: float = 0.0
 
     @property
     def mean(self) -> float:
@@ -29,14 +34,22 @@ class NullLaw:
         self, distances: FloatArray, share: FloatArray | float = 1.0
     ) -> FloatArray:
         df = self.df * share
-        return fdtrc(df, self.nu, distances / (self.scale * df))
+        if not self.skew:
+            return fdtrc(df, self.nu, distances / (self.scale * df))
+        standard = (distances / (self.mean * share) - 1) / self._variation(df)
+        degrees = 8 / self.skew**2
+        return chdtrc(degrees, np.maximum(degrees + standard * 4 / self.skew, 0))
 
     def critical(self, pvalue: FloatArray | float) -> FloatArray:
         """Return the distance of a complete row that has this p-value."""
-        return self.scale * self.df / fdtri(self.nu, self.df, pvalue)
+        if not self.skew:
+            return self.scale * self.df / fdtri(self.nu, self.df, pvalue)
+        degrees = 8 / self.skew**2
+        standard = (chdtri(degrees, pvalue) - degrees) * self.skew / 4
+        return self.mean * (1 + standard * self._variation(self.df))
 
     def times(self, factor: float) -> "NullLaw":
-        return NullLaw(self.scale * factor, self.df, self.nu, self.heavy)
+        return NullLaw(self.scale * factor, self.df, self.nu, self.heavy, self.skew)
 
     def as_complete(self, distances: FloatArray, share: FloatArray) -> FloatArray:
         """Return the distances that complete rows with the same p-values would have."""
@@ -45,16 +58,34 @@ class NullLaw:
         distances[partial] = self.critical(np.maximum(pvalues, 1e-100))
         return distances
 
+    def _variation(self, df: FloatArray | float) -> FloatArray:
+        return np.sqrt(2 * (df + self.nu - 2) / (df * (self.nu - 4)))
 
-def matched_law(mean_distance: float, p: int, excess: float) -> NullLaw:
-    """Return the law of ``x @ A @ x`` for normal x, given ``tr(AΣ)`` and dispersion.
 
-    `excess` is half the squared coefficient of variation, ``tr(AΣAΣ) / tr(AΣ)²``,
-    which is 1/p if A is the true precision and more otherwise.
+def product_moments(products: FloatArray) -> FloatArray:
+    """Estimate ``tr((AΣ)²)`` and ``tr((AΣ)³)`` from ``x @ A @ y`` for pairs of rows.
+
+    The diagonal is ignored, and so is the mean, which is the location's error.
     """
-    effective = min(1 / excess, 0.999 * p)
+    m = len(products)
+    pairs = m * (m - 1)
+    centred = products - (products.sum() - products.trace()) / pairs
+    np.fill_diagonal(centred, 0.0)
+    cubes = np.vdot(centred @ centred, centred) / (pairs * (m - 2))
+    return np.array([np.vdot(centred, centred) / (pairs - 2), cubes])
+
+
+def matched_law(mean: float, p: int, m: int, second: float, third: float) -> NullLaw:
+    """Return the law of ``x @ A @ x`` for normal x, given its mean over m rows.
+
+    `second` and `third` are ``tr((AΣ)²)`` and ``tr((AΣ)³)`` for A scaled to a mean
+    of 1. The second is 1/p if A is the true precision, and more otherwise.
+    """
+    second = max(second, 1 / p) + 2 / (m * p)  # the mean is uncertain too
+    effective = min(1 / second, 0.999 * p)
     nu = (4 * p + effective * (p - 2)) / (p - effective)
-    return NullLaw(mean_distance * (nu - 2) / (nu * p), p, nu)
+    skew, most_of_f = 8**0.5 * min(third / second**1.5, 1), 4 * (2 * second) ** 0.5
+    return NullLaw(mean * (nu - 2) / (nu * p), p, nu, skew=skew * (skew > most_of_f))
 
 
 def discovery_threshold(pvalues: FloatArray, fdr: float, tests: int = 0) -> float:

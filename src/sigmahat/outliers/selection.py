@@ -138,8 +138,7 @@ class _Reweighting:
             kept = self.allowed & (bulk.distances <= law.critical(cut))
             if too_few := np.count_nonzero(kept) < self.least_kept:
                 kept = self.nearest(bulk)
-            changes = min(np.count_nonzero(kept != old) for old in (bulk.kept, before))
-            if (passes or too_few) and changes <= np.count_nonzero(~kept) // 20:
+            if (passes or too_few) and _has_settled(bulk, kept, before):
                 break
             before, bulk = bulk.kept, self.fit(self.Z, kept, self.blur)
             law = Selection(bulk, cut).law
@@ -147,6 +146,16 @@ class _Reweighting:
 
     def nearest(self, bulk: Bulk) -> BoolArray:
         return smallest(np.where(self.allowed, bulk.distances, np.inf), self.least_kept)
+
+
+def _has_settled(bulk: Bulk, kept: BoolArray, before: BoolArray) -> bool:
+    """Tell whether `kept` repeats one of the last two fits, but for borderline rows."""
+    changes = min(np.count_nonzero(kept != old) for old in (bulk.kept, before))
+    if changes > np.count_nonzero(~kept) // 20:
+        return False
+    return (
+        not changes or bulk.distances[bulk.kept].max() < 2 * bulk.distances[kept].max()
+    )
 
 
 def _cut_off(distances: FloatArray, law: NullLaw) -> float:

@@ -10,7 +10,7 @@ from sigmahat.notes import Note
 from sigmahat.scale.columns import median_and_mad
 
 # Fits see no cell further than this from its median. Rows are scored unclipped.
-_GROSS = 10.0
+GROSS = 10.0
 
 # A tied column gets the variance of rounding to half its usual step. Without it,
 # setting aside the rows of its rarer values would leave it no variance at all.
@@ -56,7 +56,7 @@ def standardize(X: FloatArray) -> Standardized:
         scales[tied] = median_and_mad(steps)[0]
         check_varying(scales)
     values /= scales
-    return Standardized(values, values.clip(-_GROSS, _GROSS), centres, scales, tied)
+    return Standardized(values, values.clip(-GROSS, GROSS), centres, scales, tied)
 
 
 def _has_long_run(X: FloatArray) -> BoolArray:
