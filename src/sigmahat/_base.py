@@ -35,13 +35,13 @@ class TableEstimator(BaseEstimator):
 
     def __dir__(self) -> list[str]:
         """Hide what is built when first read: a notebook reads all that is listed."""
-        lazy = {
+        # scikit-learn's own __dir__ reads every attribute too, so it is passed over.
+        unbuilt = {
             name
-            for owner in type(self).__mro__
-            for name, value in vars(owner).items()
-            if isinstance(value, property | cached_property) and name.endswith("_")
-        }
-        return sorted((set(super().__dir__()) - lazy) | set(vars(self)))
+            for name in dir(type(self))
+            if isinstance(getattr(type(self), name, None), property | cached_property)
+        } - set(vars(self))
+        return [name for name in object.__dir__(self) if name not in unbuilt]
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_labels" in vars(self)

@@ -18,6 +18,7 @@ from sigmahat.scale.columns import median_and_mad
 
 # Cells are marked at the second rate only if the first shows that some are bad.
 _FIRST_FDR, _FDR = 0.01, 0.15
+_MOST_FALSE = 0.005
 # A residual of this many standard deviations is suspect whatever the tails or ties.
 _ALWAYS_SUSPECT = 10.0
 _MOST_REFITS = 4
@@ -161,8 +162,9 @@ def _calibrate(bulk: Bulk, rows: FloatArray, heavy: bool) -> tuple[FloatArray, f
     law = _fit_middle(squares, n)[0] if heavy else NullLaw(1.0, 1.0, n)
     pvalues = law.pvalues(squares[squares > law.critical(_FDR)])
     threshold = discovery_threshold(pvalues, _FIRST_FDR, len(squares))
-    if (pvalues <= threshold).any():
-        threshold = discovery_threshold(pvalues, _FDR, len(squares))
+    if not heavy and (pvalues <= threshold).any():
+        # A bad cell's neighbours count as discoveries here, hence the cap.
+        threshold = min(discovery_threshold(pvalues, _FDR, len(squares)), _MOST_FALSE)
     return spreads, min(float(np.sqrt(law.critical(threshold))), _ALWAYS_SUSPECT)
 
 
