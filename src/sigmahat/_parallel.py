@@ -1,8 +1,12 @@
-"""The one door to threads and, through joblib's backends, to a cluster."""
+"""The one door to threads, processes and a Dask cluster."""
 
 import functools
+import math
+import pickle
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import warnings
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -11,8 +15,11 @@ from sigmahat.exceptions import ParameterError
 
 Result = TypeVar("Result")
 
-# joblib polls for results every 10 ms, so shorter jobs gain nothing from threads.
-_WORTH_THREADS_SECONDS = 0.05
+# joblib polls for results every 10 ms, and a process takes seconds to import us.
+_WORTH_SECONDS = {"threads": 0.05, "processes": 8.0}
+# A scheduler spends milliseconds on each task, so short tasks travel in batches.
+_BATCH_SECONDS = 0.5
+_BATCHES_PER_THREAD = 8
 
 _worker = threading.local()
 _blas_lock = threading.Lock()
@@ -29,8 +36,9 @@ def parallel_map(
 ) -> list[Result]:
     """Return ``[function(*shared, task) for task in tasks]``, on threads if it pays.
 
-    The results are the same bits for any `n_jobs`, provided that the tasks do
-    not depend on it. A task that calls this again runs its own tasks serially.
+    Inside ``joblib.parallel_config(backend="dask")`` the tasks go to the cluster.
+    The results are the same bits wherever they run, provided that the tasks do not
+    depend on `n_jobs`. A task that calls this again runs its own tasks serially.
 
     Parameters
     ----------
@@ -42,14 +50,83 @@ def parallel_map(
     seconds : float
         A rough guess of the time that all tasks take on one thread.
     """
-    workers = _count_workers(n_jobs, seconds)
+    return list(
+        parallel_stream(function, tasks, *shared, n_jobs=n_jobs, seconds=seconds)
+    )
+
+
+def parallel_stream(
+    function: Callable[..., Result],
+    tasks: Sequence[Any],
+    *shared: Any,
+    n_jobs: int | None,
+    seconds: float,
+    prefer: str = "threads",
+    paced: bool = False,
+) -> Generator[Result, None, None]:
+    """Yield the results of `parallel_map` in order, each as soon as it is ready.
+
+    Closing the generator abandons the rest. Tasks that hold the GIL should
+    `prefer` ``"processes"``. If results are large, ask for `paced` work, which
+    stays only a few tasks ahead of the reader.
+    """
+    workers = _count_workers(n_jobs, seconds > _WORTH_SECONDS[prefer])
     with serial_blas():
         if workers == 1 or len(tasks) < 2 or getattr(_worker, "busy", False):
-            return [function(*shared, task) for task in tasks]
+            yield from (function(*shared, task) for task in tasks)
+            return
         import joblib
 
-        pool = joblib.Parallel(n_jobs=workers, prefer="threads")
-        return pool(joblib.delayed(_run)(function, task, *shared) for task in tasks)
+        backend = joblib.parallel.get_active_backend()[0]
+        if hasattr(backend, "client"):
+            yield from _on_cluster(backend, function, tasks, shared, seconds)
+            return
+        pool = joblib.Parallel(workers, prefer=prefer, return_as="generator")
+        size = _count_ahead(workers) if paced else len(tasks)
+        for first in range(0, len(tasks), size):
+            yield from _on_pool(pool, function, tasks[first : first + size], shared)
+
+
+def stream_partitions(
+    function: Callable[..., Result], frame: Any, *shared: Any
+) -> Iterator[Result]:
+    """Yield ``function(*shared, partition)`` for a Dask frame's partitions, in order.
+
+    They are computed where Dask would compute them, a few at a time.
+    """
+    import dask
+
+    work = dask.delayed(_Parcel((function, shared)), traverse=False)
+    partitions, size = frame.to_delayed(), _count_ahead(-1)
+    run = dask.delayed(_run_parcel)
+    for first in range(0, len(partitions), size):
+        with _large_graphs_allowed():
+            results = dask.compute(
+                *(run(work, each) for each in partitions[first : first + size])
+            )
+        yield from results
+
+
+@contextmanager
+def cluster(address: str) -> Iterator[None]:
+    """Send the parallel work inside to the Dask scheduler at `address`."""
+    import joblib
+
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ParameterError(
+            "A scheduler needs Dask. Install it with: pip install 'sigmahat[dask]'"
+        ) from None
+    try:
+        client = Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise ParameterError(
+            f"No Dask scheduler answers at {address!r} ({error}). Give the address "
+            "that 'dask scheduler' prints, such as tcp://127.0.0.1:8786."
+        ) from None
+    with client, joblib.parallel_config(backend="dask"):
+        yield
 
 
 @contextmanager
@@ -70,12 +147,94 @@ def serial_blas() -> Iterator[None]:
                 _blas_limit.restore_original_limits()
 
 
-def _count_workers(n_jobs: int | None, seconds: float) -> int:
+class _Parcel:
+    """An object that travels as bytes, and is unpacked once by each worker.
+
+    Dask would otherwise search it for tasks, and hand over read-only arrays, for
+    which every kernel compiles anew.
+    """
+
+    def __init__(self, contents: Any) -> None:
+        import cloudpickle
+
+        self.packed = cloudpickle.dumps(contents)
+
+    def __getstate__(self) -> dict[str, bytes]:
+        return {"packed": self.packed}
+
+    @functools.cached_property
+    def contents(self) -> Any:
+        return pickle.loads(self.packed)
+
+
+def _on_pool(
+    pool: Any, function: Callable[..., Result], tasks: Sequence[Any], shared: Any
+) -> Iterator[Result]:
+    results = pool((_run, (function, task, *shared), {}) for task in tasks)
+    try:
+        for result in results:  # noqa: UP028  (`yield from` would close it, noisily)
+            yield result
+    except GeneratorExit:
+        with warnings.catch_warnings(action="ignore"):  # of the abandoned tasks
+            results.close()
+        raise
+
+
+def _on_cluster(
+    backend: Any,
+    function: Callable[..., Result],
+    tasks: Sequence[Any],
+    shared: tuple[Any, ...],
+    seconds: float,
+) -> Iterator[Result]:
+    client, ahead = backend.client, _BATCHES_PER_THREAD * backend.effective_n_jobs(-1)
+    size = math.ceil(len(tasks) / max(ahead, seconds / _BATCH_SECONDS, 1))
+    submit = functools.partial(client.submit, pure=False, **backend.submit_kwargs)
+    # joblib would scatter the shared data, which then die with their worker. As the
+    # result of a task they also reach each worker once, and can be made again.
+    with _large_graphs_allowed():
+        work = submit(_arrive, _Parcel((function, shared)))
+    pending: deque[Any] = deque()  # Dask cancels a task when its future is dropped
+    for first in range(0, len(tasks), size):
+        pending.append(submit(_run_batch, work, _Parcel(tasks[first : first + size])))
+        if len(pending) > ahead:
+            yield from pending.popleft().result().contents
+    while pending:
+        yield from pending.popleft().result().contents
+
+
+@contextmanager
+def _large_graphs_allowed() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield
+
+
+def _count_workers(n_jobs: int | None, worthwhile: bool) -> int:
     if n_jobs is None:
-        return -1 if seconds > _WORTH_THREADS_SECONDS else 1
+        return -1 if worthwhile else 1
     if n_jobs == 0:
         raise ParameterError("n_jobs cannot be 0. Use 1 for one thread, -1 for all.")
     return check_integer("n_jobs", n_jobs, minimum=-1024)
+
+
+def _count_ahead(workers: int) -> int:
+    import joblib
+
+    return 2 * joblib.effective_n_jobs(workers)
+
+
+def _arrive(work: _Parcel) -> _Parcel:
+    return work
+
+
+def _run_batch(work: _Parcel, batch: _Parcel) -> _Parcel:
+    return _Parcel([_run_parcel(work, task) for task in batch.contents])
+
+
+def _run_parcel(work: _Parcel, task: Any) -> Any:
+    function, shared = work.contents
+    return _run(function, task, *shared)
 
 
 def _run(function: Callable[..., Result], task: Any, *shared: Any) -> Result:

@@ -1,17 +1,21 @@
 """The sample covariance, pairwise-complete where cells are empty."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
 from sigmahat._base import CovarianceEstimator, estimate_with
-from sigmahat._checks import check_integer, check_memory, has_gaps
-from sigmahat._types import FloatArray
+from sigmahat._checks import check_integer, has_gaps
+from sigmahat._labels import Labels, Table
+from sigmahat._types import FloatArray, TableLike
+from sigmahat.exceptions import TooFewRowsError
 from sigmahat.matrix import Dense, Estimate, Gram
-from sigmahat.matrix.estimate import count_observed
 from sigmahat.matrix.moments import centre
 from sigmahat.matrix.repair import repair_estimate
+from sigmahat.parts import in_parts, map_parts
 from sigmahat.pilot.overlap import fill_thin_pairs
+from sigmahat.pilot.sums import PairSums
 
 
 class Empirical(CovarianceEstimator):
@@ -22,6 +26,9 @@ class Empirical(CovarianceEstimator):
     shared rows gets the mean correlation, and an indefinite result is repaired;
     `notes_` records both. Complete data are kept as they are, for O(np) memory,
     and have no `precision_` unless n > p.
+
+    A Dask frame, or the path of a Parquet data set, is summed part by part in one
+    pass, for O(p²) memory however many rows it has.
 
     Parameters
     ----------
@@ -38,22 +45,45 @@ class Empirical(CovarianceEstimator):
     def __init__(self, ddof: int = 1) -> None:
         self.ddof = ddof
 
+    def fit(self, X: TableLike, y: object = None) -> Self:
+        """Fit to a table, or part by part to a Dask frame or a Parquet data set."""
+        if not in_parts(X):
+            return super().fit(X)
+        sums, labels = _sum_parts(X)
+        # These rows are as many, and as empty, as the checks of a table need to see.
+        outline = np.where(
+            np.arange(min(sums.n_rows, 2))[:, None] < sums.counts, 0, np.nan
+        )
+        with self._fitting(Table(outline, labels)):
+            estimate = self._from_sums(sums)
+            ragged = sums.counts.min() < sums.n_rows
+            self._keep(repair_estimate(estimate) if ragged else estimate, labels)
+        return self
+
     def _estimate(self, X: FloatArray) -> Estimate:
         estimate = self._entries(X)
         return repair_estimate(estimate) if has_gaps(X) else estimate
 
     def _entries(self, X: FloatArray) -> Estimate:
-        counts = count_observed(X)
-        ddof = check_integer("ddof", self.ddof, minimum=0, maximum=counts.min() - 1)
+        if has_gaps(X):
+            return self._from_sums(PairSums.of(X))
         centred, means = centre(X)
-        if counts.min() == len(X):
-            centred /= np.sqrt(len(X) - ddof)
-            return Estimate(means, Gram(centred), counts)
-        scales = np.sqrt(np.nansum(centred**2, axis=0) / (counts - ddof))
-        correlation, shared = _shared_row_correlations(centred)
-        notes = fill_thin_pairs(correlation, shared, len(X), scales > 0)
+        centred /= np.sqrt(len(X) - self._check_ddof(len(X)))
+        return Estimate(means, Gram(centred), np.full(X.shape[1], len(X)))
+
+    def _from_sums(self, sums: PairSums) -> Estimate:
+        counts = sums.counts.astype(np.intp)
+        divisors = counts - self._check_ddof(counts.min())
+        if counts.min() == sums.n_rows:
+            return Estimate(sums.means(), Dense(sums.centred / divisors), counts)
+        scales = np.sqrt(sums.centred.diagonal() / divisors)
+        correlation = sums.correlations()
+        notes = fill_thin_pairs(correlation, sums.shared, sums.n_rows, scales > 0)
         covariance = correlation * np.outer(scales, scales)
-        return Estimate(means, Dense(covariance), counts, notes)
+        return Estimate(sums.means(), Dense(covariance), counts, notes)
+
+    def _check_ddof(self, fewest: int) -> int:
+        return check_integer("ddof", self.ddof, minimum=0, maximum=fewest - 1)
 
 
 def fit_pilot(pilot: Any, X: FloatArray, *, entries: bool = False) -> Estimate:
@@ -61,20 +91,13 @@ def fit_pilot(pilot: Any, X: FloatArray, *, entries: bool = False) -> Estimate:
     return estimate_with(Empirical() if pilot is None else pilot, X, entries=entries)
 
 
-def _shared_row_correlations(centred: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Return Pearson's correlations (NaN where undefined) and the shared row counts."""
-    p = centred.shape[1]
-    check_memory(
-        6 * 8 * p**2,
-        f"A pairwise-complete covariance of {p:,} columns",
-        "Use Auto or IncompletePCA",
-    )
-    observed = (~np.isnan(centred)).astype(np.float64)
-    Y = np.nan_to_num(centred)
-    shared, sums, squares = observed.T @ observed, Y.T @ observed, (Y**2).T @ observed
-    with np.errstate(divide="ignore", invalid="ignore"):
-        variation = squares - sums**2 / shared
-        # What is left of a column that is constant on the shared rows is rounding.
-        spread = np.sqrt(np.where(variation > 1e-12 * squares, variation, np.nan))
-        correlation = (Y.T @ Y - sums * sums.T / shared) / (spread * spread.T)
-    return correlation.clip(-1, 1), shared
+def _sum_parts(source: Any) -> tuple[PairSums, Labels]:
+    parts = map_parts(_sum_part, source)
+    total, labels = next(parts, (None, Labels()))
+    if total is None:
+        raise TooFewRowsError("The data set has no rows. Supply at least 2.")
+    return sum((sums for sums, _ in parts), total), labels
+
+
+def _sum_part(table: Table) -> tuple[PairSums, Labels]:
+    return PairSums.of(table.values), replace(table.labels, rows=None)

@@ -1,0 +1,128 @@
+"""Copies of a clean table with the flaws of a real one."""
+
+import numpy as np
+from scipy.special import chdtri, chndtrinc
+
+from sigmahat._checks import (
+    check_choice,
+    check_integer,
+    check_number,
+    check_random_state,
+)
+from sigmahat._labels import read_matrix
+from sigmahat._types import BoolArray, FloatArray, Seed, TableLike
+from sigmahat.exceptions import InputError
+from sigmahat.matrix.cholesky import Cholesky
+
+_CLUSTER_SPREAD = 0.3
+
+
+def with_outlying_rows(
+    X: TableLike,
+    covariance: TableLike,
+    share: float = 0.1,
+    kind: str = "shift",
+    *,
+    distance: float | None = None,
+    random_state: Seed = 0,
+) -> tuple[FloatArray, BoolArray]:
+    """Move a share of the rows away from a centre of 0; return X and their mask.
+
+    Parameters
+    ----------
+    covariance : array of shape (p, p)
+        That of the rows, in which distances and directions are measured.
+    kind : {"shift", "scatter", "cluster"}, default="shift"
+        All move in one random direction, each in its own, or all to a tight group
+        that lies as far out as shifted rows would.
+    distance : float, optional
+        The Mahalanobis length of the move. By default its square is twice that at
+        which a 2.5% test that knows the covariance has 99% power.
+
+    Examples
+    --------
+    >>> X, bad = with_outlying_rows(np.zeros((10, 2)), np.eye(2), 0.2, distance=5)
+    >>> np.linalg.norm(X[bad], axis=1).round(6)
+    array([5., 5.])
+    """
+    check_choice("kind", kind, ["shift", "scatter", "cluster"])
+    X, rng = read_matrix(X)[0].copy(), check_random_state(random_state)
+    (n, p), matrix = X.shape, read_matrix(covariance)[0]
+    if matrix.shape != (p, p):
+        raise InputError(
+            f"The table has {p} columns, but the covariance has shape "
+            f"{matrix.shape}. Pass the covariance of its rows."
+        )
+    if distance is None:
+        squared = 2 * chndtrinc(chdtri(p, 0.025), p, 0.01)
+    else:
+        squared = check_number("distance", distance, 0) ** 2
+    bad = rng.permutation(n) < round(check_number("share", share, 0, 1) * n)
+    if kind == "cluster":
+        X[bad] *= _CLUSTER_SPREAD
+        squared += (1 - _CLUSTER_SPREAD**2) * p
+    moves = rng.standard_normal((int(bad.sum()) if kind == "scatter" else 1, p))
+    moves *= np.sqrt(squared) / np.linalg.norm(moves, axis=1, keepdims=True)
+    X[bad] += moves @ Cholesky.of(matrix).lower.T
+    return X, bad
+
+
+def with_bad_cells(
+    X: TableLike,
+    share: float = 0.02,
+    size: float = 4,
+    *,
+    value: float | None = None,
+    random_state: Seed = 0,
+) -> tuple[FloatArray, BoolArray]:
+    """Spoil each cell with chance `share`; return X and the mask of bad cells.
+
+    A bad cell moves up or down by `size` of its column's standard deviations, or is
+    set to `value` if that is given. Empty cells stay empty.
+    """
+    X, rng = read_matrix(X)[0], check_random_state(random_state)
+    bad = (rng.random(X.shape) < check_number("share", share, 0, 1)) & ~np.isnan(X)
+    if value is not None:
+        return np.where(bad, check_number("value", value), X), bad
+    moves = check_number("size", size, 0) * rng.choice([-1, 1], X.shape)
+    return np.where(bad, X + moves * np.nanstd(X, axis=0), X), bad
+
+
+def with_empty_cells(
+    X: TableLike, share: float = 0.1, *, random_state: Seed = 0
+) -> FloatArray:
+    """Return X with each cell empty (NaN) with chance `share`."""
+    X, rng = read_matrix(X)[0], check_random_state(random_state)
+    return np.where(rng.random(X.shape) < check_number("share", share, 0, 1), np.nan, X)
+
+
+def with_entry_and_exit(
+    X: TableLike, shortest: int = 24, *, random_state: Seed = 0
+) -> FloatArray:
+    """Return X with each column observed on one run of rows, whatever its values.
+
+    The length of a run is uniform from `shortest` to all the rows. A third of the
+    runs, or a few more, start at the first row.
+    """
+    X, rng = read_matrix(X)[0], check_random_state(random_state)
+    n, p = X.shape
+    shortest = check_integer("shortest", shortest, minimum=1, maximum=n)
+    life = rng.integers(shortest, n + 1, p)
+    age = np.arange(n)[:, None] - rng.integers(-n // 2, n, p).clip(0, n - life)
+    return np.where((age >= 0) & (age < life), X, np.nan)
+
+
+def with_delistings(X: TableLike, fatal_loss: float = 1.0) -> FloatArray:
+    """Return X with each column ended once its returns sum to below `-fatal_loss`.
+
+    The fatal return is kept. The columns that are left look better than they are,
+    which is survivorship bias.
+
+    Examples
+    --------
+    >>> with_delistings([[-0.6], [-0.6], [2.0]]).ravel()
+    array([-0.6, -0.6,  nan])
+    """
+    X = read_matrix(X)[0]
+    failed = np.nancumsum(X, axis=0) < -check_number("fatal_loss", fatal_loss, 0)
+    return np.where(failed.cumsum(axis=0) > failed, np.nan, X)

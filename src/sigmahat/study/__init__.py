@@ -1,0 +1,18 @@
+"""Comparisons of estimators: on your own data, and by simulation."""
+
+from sigmahat.study.comparison import Comparison, compare
+from sigmahat.study.designs import Design, grid
+from sigmahat.study.published import STUDIES, Rerun, rerun
+from sigmahat.study.runner import Results, run
+
+__all__ = [
+    "STUDIES",
+    "Comparison",
+    "Design",
+    "Rerun",
+    "Results",
+    "compare",
+    "grid",
+    "rerun",
+    "run",
+]

@@ -1,0 +1,277 @@
+"""Which estimator suits these data? Each is judged on rows that it did not see."""
+
+import time
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, eigsh
+from sklearn.covariance import LedoitWolf
+
+from sigmahat._base import estimate_with
+from sigmahat._checks import check_integer, check_observed, check_rows, has_gaps
+from sigmahat._labels import Labels, read_matrix
+from sigmahat._parallel import parallel_map
+from sigmahat._refitting import fit_seconds, learns_from_rows
+from sigmahat._tuning import contiguous_folds
+from sigmahat._types import FloatArray, IntArray, TableLike
+from sigmahat.auto.cleaning import clean as find_flaws
+from sigmahat.auto.estimator import Auto
+from sigmahat.exceptions import ParameterError, SigmahatError, TooFewRowsError
+from sigmahat.factor.poet import POET
+from sigmahat.matrix import Scatter
+from sigmahat.matrix.estimate import count_observed
+from sigmahat.notes import Note, counted
+from sigmahat.pilot import Empirical
+from sigmahat.pilot.pairwise import Pairwise
+from sigmahat.portfolio.risk_model import Refit, _replicated_returns
+from sigmahat.portfolio.weights import least_risk
+from sigmahat.precision import GraphicalLasso
+from sigmahat.robust.mcd import MCD
+from sigmahat.shrinkage import LinearShrinkage, NonlinearShrinkage, RidgePrecision
+from sigmahat.sparse import Thresholded
+from sigmahat.study.designs import by_name
+from sigmahat.study.runner import describe_failure, seeded
+
+_LEAST_ROWS = 10
+_ENOUGH_VALUES = 5  # of a column, among the training rows
+_MOST_DENSE_COLUMNS = 300
+_FIGURES = ["log_likelihood", "standard_error", "risk", "condition_number", "seconds"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """What `compare` found. Print it for a table, best first.
+
+    Attributes
+    ----------
+    table : frame
+        A row for each `estimator`, in the library of the data, or polars.
+        `log_likelihood` is the Gaussian one of a held-out row, on average, and
+        `standard_error` that of its gap to the best. `risk` is the held-out
+        standard deviation of the minimum-variance portfolio. `condition_number` is
+        that of the last fold's correlation matrix, and `seconds` the quickest fit.
+        An estimator that failed on any fold has no figures, and an `error`.
+    best : estimator or None
+        The one with the highest likelihood, unfitted; None if all failed.
+    notes : list of Note
+    """
+
+    table: Any
+    best: Any
+    notes: list[Note]
+
+    def to_frame(self) -> Any:
+        """Return `table`."""
+        return self.table
+
+    def __repr__(self) -> str:
+        names, errors = list(self.table["estimator"]), list(self.table["error"])
+        width = max(map(len, ["estimator", *names]))
+        lines = ["  ".join(["estimator".ljust(width), *_FIGURES])]
+        for row, (name, error) in enumerate(zip(names, errors, strict=True)):
+            cells = [f"{self.table[key][row]:{len(key)}.5g}" for key in _FIGURES]
+            lines.append("  ".join([name.ljust(width), *([error] if error else cells)]))
+        return "\n".join([*lines, *self.notes])
+
+
+class _Split(NamedTuple):
+    training: IntArray
+    held_out: IntArray
+    columns: IntArray
+
+
+class _Score(NamedTuple):
+    log_likelihoods: FloatArray
+    squared_returns: float
+    n_returns: float
+    condition_number: float
+    seconds: float
+
+
+def compare(
+    X: TableLike,
+    estimators: Any = None,
+    *,
+    n_folds: int = 5,
+    clean: bool = True,
+    n_jobs: int | None = None,
+) -> Comparison:
+    """Rank covariance estimators by cross-validation on a table.
+
+    The folds are runs of consecutive rows. Estimators are fitted to the rows as
+    they are, with their empty cells and outliers, and held-out rows are scored on
+    the cells that they have. The cost is `n_folds` fits of each estimator.
+
+    Parameters
+    ----------
+    X : table of shape (n, p)
+    estimators : list or dict, optional
+        Ours, or any objects with ``fit`` and ``covariance_``. By default, one of each
+        family that suits the table's shape, and scikit-learn's ``LedoitWolf``.
+    n_folds : int, default=5
+    clean : bool, default=True
+        Do not score the rows and cells that `Auto` finds outlying. Otherwise a few
+        of them decide the ranking, in favour of whatever they inflate most.
+    n_jobs : int, optional
+        Threads. None uses every core where that pays.
+
+    Examples
+    --------
+    >>> from sigmahat import simulate
+    >>> X, _ = simulate.scenario(60, 30, "factors")
+    >>> compare(X, [Empirical(), POET()]).best
+    POET()
+    """
+    values, labels = read_matrix(X)
+    n_folds = check_integer("n_folds", n_folds, minimum=2)
+    named = _defaults(values) if estimators is None else _check_estimators(estimators)
+    with labels.naming_errors():
+        check_rows(values, _LEAST_ROWS, "compare")
+        check_observed(values)
+        scored, notes = _without_outliers(values) if clean else (values, [])
+        splits = _splits(values, scored, n_folds, notes)
+    tasks = [
+        (seeded(estimator, 0), split, split is splits[-1])
+        for estimator in named.values()
+        for split in splits
+    ]
+    seconds = len(tasks) * (0.005 + 10 * fit_seconds(*values.shape))
+    scores = iter(
+        parallel_map(_score, tasks, values, scored, n_jobs=n_jobs, seconds=seconds)
+    )
+    rows = _rank({name: [next(scores) for _ in splits] for name in named}, labels)
+    fields = {key: [row[key] for row in rows] for key in rows[0]}
+    best = None if rows[0]["error"] else named[rows[0]["estimator"]]
+    return Comparison(labels.records(fields), best, labels.on(notes))
+
+
+def _defaults(X: FloatArray) -> dict[str, Any]:
+    """Leave out what must fail on a table like this, or would take far the longest."""
+    (n, p), complete = X.shape, not has_gaps(X)
+    suited = [
+        (Auto(), True),
+        (Empirical(), n > 1.25 * p + 2),
+        (LinearShrinkage(), True),
+        (NonlinearShrinkage(), True),
+        (RidgePrecision(), n >= 25),
+        (POET(), True),
+        (Thresholded(), p <= 1000),
+        (GraphicalLasso(), p <= 100),
+        (LinearShrinkage(pilot=Pairwise()), n * p**2 <= 2e7),
+        (MCD(), complete and n >= 5 * p and p <= 50),
+        (LedoitWolf(store_precision=False), complete and p <= 2000),
+    ]
+    named = by_name("estimators", [each for each, suits in suited if suits])
+    return {name.replace("store_precision=False", ""): named[name] for name in named}
+
+
+def _check_estimators(given: Any) -> dict[str, Any]:
+    estimators = by_name("estimators", given)
+    for name, each in estimators.items():
+        if (
+            isinstance(each, type)
+            or not learns_from_rows(each)
+            or not hasattr(each, "fit")
+        ):
+            raise ParameterError(
+                f"{name} cannot be fitted to each fold. Give estimators that learn "
+                "from rows, such as [Auto(), POET()]."
+            )
+    return estimators
+
+
+def _without_outliers(X: FloatArray) -> tuple[FloatArray, list[Note]]:
+    flaws = find_flaws(X)
+    cells = flaws.cells & flaws.kept[:, None]
+    if flaws.kept.all() and not cells.any():
+        return X, []
+    rows = np.flatnonzero(~flaws.kept)
+    text = (
+        f"Did not score {counted(len(rows), 'outlying row')} and "
+        f"{counted(int(cells.sum()), 'suspect cell')}; the estimators still saw them."
+    )
+    note = Note("not_scored", text, rows=rows, cells=int(cells.sum()))
+    return np.where(cells | ~flaws.kept[:, None], np.nan, X), [note]
+
+
+def _splits(
+    X: FloatArray, scored: FloatArray, n_folds: int, notes: list[Note]
+) -> list[_Split]:
+    """Return the folds that have something to score, and add to `notes`."""
+    splits, thin = [], np.zeros(X.shape[1], bool)
+    for training, held_out in contiguous_folds(len(X), n_folds):
+        rows = X[training]
+        usable = np.fmax.reduce(rows) > np.fmin.reduce(rows)
+        usable &= count_observed(rows) >= _ENOUGH_VALUES
+        thin |= ~usable
+        held_out = held_out[~np.isnan(scored[held_out][:, usable]).all(axis=1)]
+        if len(held_out):
+            splits.append(_Split(training, held_out, np.flatnonzero(usable)))
+    if sum(len(split.held_out) for split in splits) < 2:
+        raise TooFewRowsError(
+            "No column has enough varying values once rows are held out. "
+            "Supply more rows."
+        )
+    if thin.any():
+        text = "Left {columns} out of folds that had too few varying values to fit."
+        notes.append(Note("thin_columns", text, columns=np.flatnonzero(thin)))
+    return splits
+
+
+def _score(
+    X: FloatArray, scored: FloatArray, task: tuple[Any, _Split, bool]
+) -> _Score | Exception:
+    estimator, (training, held_out, columns), is_last = task
+    rows, new = X[np.ix_(training, columns)], scored[np.ix_(held_out, columns)]
+    try:
+        start = time.perf_counter()
+        estimate = estimate_with(estimator, rows)
+        weights = least_risk(estimate.scatter, long_only=False)
+        seconds = time.perf_counter() - start
+        refit = Refit(columns, estimate.scatter, new - estimate.location)
+        returns, shares = _replicated_returns(refit, weights)
+        condition = _condition_number(estimate.standardized()[0]) if is_last else np.nan
+        likelihoods = estimate.log_likelihoods(new)
+    except Exception as error:
+        if isinstance(error, SigmahatError):
+            error.note = error.note.within(training, columns)
+        return error.with_traceback(None)
+    return _Score(likelihoods, returns @ returns, shares.sum(), condition, seconds)
+
+
+def _condition_number(scatter: Scatter) -> float:
+    if scatter.size <= _MOST_DENSE_COLUMNS:
+        return float(np.linalg.cond(scatter.to_dense()))
+    start, product = np.random.default_rng(0).standard_normal(scatter.size), 1.0
+    for multiply in (scatter.__matmul__, scatter.solve):
+        operator = LinearOperator(scatter.shape, multiply, dtype=float)
+        product *= eigsh(operator, 1, v0=start, tol=1e-2, return_eigenvectors=False)[0]
+    return float(product)
+
+
+def _rank(scores: dict[str, list[Any]], labels: Labels) -> list[dict[str, Any]]:
+    """Return a row for each estimator: the best first, and those that failed last."""
+    failed, likelihoods = [], {}
+    for name, folds in scores.items():
+        error = next((each for each in folds if isinstance(each, Exception)), None)
+        if error is None:
+            likelihoods[name] = np.concatenate([f.log_likelihoods for f in folds])
+            continue
+        if isinstance(error, SigmahatError):
+            (error.note,) = labels.on([error.note])
+        failed.append((name, *[np.nan] * len(_FIGURES), describe_failure(error)))
+    ranked, rows = sorted(likelihoods, key=lambda name: -likelihoods[name].mean()), []
+    for name in ranked:
+        gaps = likelihoods[ranked[0]] - likelihoods[name]
+        _, squares, counts, conditions, seconds = zip(*scores[name], strict=True)
+        figures = [
+            likelihoods[name].mean(),
+            gaps.std(ddof=1) / np.sqrt(len(gaps)),
+            np.sqrt(sum(squares) / sum(counts)),
+            conditions[-1],
+            min(seconds),
+        ]
+        rows.append((name, *map(float, figures), ""))
+    keys = ["estimator", *_FIGURES, "error"]
+    return [dict(zip(keys, row, strict=True)) for row in rows + failed]

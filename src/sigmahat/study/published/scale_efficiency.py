@@ -1,0 +1,132 @@
+"""The efficiency of Pn and its rivals. A replication is a batch of samples."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy.special import softmax
+
+from sigmahat import scale
+from sigmahat._types import FloatArray
+from sigmahat.simulate.rows import WILD_SCALE, tail_scales
+from sigmahat.study.designs import grid
+from sigmahat.study.published.declaration import Experiment, Study
+
+_BATCH = 1000
+_MOST_EM_STEPS = 500
+
+Pair = tuple[FloatArray, FloatArray]
+
+
+def samples(n: int, law: str, random_state: np.random.Generator) -> Pair:
+    """Return samples as columns, and the scale of greatest likelihood for each."""
+    tails, df = ("t", float(law[1:])) if law[0] == "t" else (law, 0.0)
+    X = random_state.standard_normal((n, _BATCH))
+    X *= tail_scales((n, _BATCH), tails, df, random_state)
+    return X, likeliest_scales(X, tails, df)
+
+
+def likeliest_scales(X: FloatArray, tails: str, df: float) -> FloatArray:
+    """Fit each column's location and scale under its true law, by EM."""
+    if tails == "normal":
+        return X.std(axis=0)
+    centres, scales = np.median(X, axis=0), scale.mad(X)
+    for _ in range(_MOST_EM_STEPS):
+        weights = _expected_precisions(((X - centres) / scales) ** 2, tails, df)
+        centres = np.average(X, axis=0, weights=weights)
+        scales, before = np.sqrt((weights * (X - centres) ** 2).mean(axis=0)), scales
+        if np.abs(scales / before - 1).max() < 1e-4:
+            break
+    return scales
+
+
+def _expected_precisions(squares: FloatArray, tails: str, df: float) -> FloatArray:
+    if tails == "t":
+        return (df + 1) / (df + squares)
+    if tails == "slash":
+        halves = (squares / 2).clip(1e-6)
+        return 1 / halves - 1 / np.expm1(halves.clip(max=700))
+    lost = 1 - WILD_SCALE**-2
+    return 1 - lost * softmax(lost * squares / 2, axis=0)
+
+
+def efficiency(scales: FloatArray, likeliest: FloatArray) -> float:
+    return float(np.log(likeliest).var() / np.log(scales).var())
+
+
+def spoilt(share: float, random_state: np.random.Generator) -> tuple[FloatArray, float]:
+    """Return normal samples of 200, with a share of each moved by 100."""
+    X = random_state.standard_normal((200, _BATCH // 10))
+    X[: round(200 * share)] += 100
+    return X, 1.0
+
+
+def pairs(rho: float, random_state: np.random.Generator) -> tuple[Pair, FloatArray]:
+    """Return samples of 200 normal pairs, and their sample covariances."""
+    x, noise = random_state.standard_normal((2, 200, _BATCH))
+    y = rho * x + np.sqrt(1 - rho**2) * noise
+    return (x, y), ((x - x.mean(axis=0)) * y).sum(axis=0) / (len(x) - 1)
+
+
+def gk(spread: Callable[[FloatArray], FloatArray], pair: Pair) -> FloatArray:
+    """Return the Gnanadesikan-Kettenring covariance of each sample of pairs."""
+    across, down = spread(pair[0]), spread(pair[1])
+    u, w = pair[0] / across, pair[1] / down
+    return across * down * (spread(u + w) ** 2 - spread(u - w) ** 2) / 4
+
+
+_SCALES = {"Pn": scale.pn, "Qn": scale.qn, "MAD": scale.mad}
+_TAUS = {f"Pn({tau})": partial(scale.pn, tau=tau) for tau in (0.25, 0.75, 0.9)}
+
+STUDY = Study(
+    "Scale efficiency (Tarr, Müller and Weber, 2013)",
+    claim="At the normal, Pn is 86% efficient in the limit, Qn 82% and the MAD 37%, "
+    "and Pn's efficiency carries over to the GK covariance.",
+    ours="The small samples were only plotted. We simulate them plainly, and choose "
+    "the median and the MAD for trimming.",
+    experiments=[
+        Experiment(
+            "normal samples",
+            _SCALES | _TAUS,
+            grid(samples, n=[20, 100, 1000], law="normal"),
+            {"efficiency": efficiency},
+            n_replications=15,
+            x="n",
+            published=[
+                {"n": 1000, "estimator": name, "published": limit}
+                for name, limit in [("Pn", 0.86), ("Qn", 0.82), ("MAD", 0.37)]
+            ],
+        ),
+        Experiment(
+            "samples of 20",
+            {"SD": partial(np.std, axis=0), "trimmed Pn": partial(scale.pn, trim=5)}
+            | _SCALES,
+            grid(
+                samples,
+                n=20,
+                law=["normal", "one-wild", "slash", "t1", "t3", "t5", "t10"],
+            ),
+            {"efficiency": efficiency},
+            n_replications=20,
+            x="law",
+        ),
+        Experiment(
+            "breakdown",
+            _SCALES | _TAUS,
+            grid(spoilt, share=[0.02, 0.05, 0.1, 0.15, 0.2, 0.25]),
+            {"inflation": lambda scales, truth: scales.mean() / truth},
+            n_replications=5,
+            x="share",
+            log_scale=["inflation"],
+        ),
+        Experiment(
+            "GK covariance",
+            {name: partial(gk, spread) for name, spread in _SCALES.items()},
+            grid(pairs, rho=[0.0, 0.5, 0.9]),
+            {"efficiency": lambda found, sample: sample.var() / found.var()},
+            n_replications=10,
+            x="rho",
+            published=[{"estimator": "Pn", "published": 0.86}],
+        ),
+    ],
+)
