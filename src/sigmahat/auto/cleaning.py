@@ -5,23 +5,34 @@ from dataclasses import dataclass
 import numpy as np
 
 from sigmahat._types import BoolArray, FloatArray
+from sigmahat.auto.strays import pull_in
 from sigmahat.notes import Note, counted
 from sigmahat.outliers.cells import CellFit
-from sigmahat.outliers.detection import LEAST_ROWS, detect
+from sigmahat.outliers.detection import LEAST_ROWS, Detection, detect
 from sigmahat.outliers.laws import discovery_threshold
 from sigmahat.outliers.standardized import standardize
 
 _FDR = 0.05
-_CLIP = 6.0  # in MADs
+_EXTREME = 6.0  # in MADs for a value, in standard deviations for a residual
 # More suspect cells than this share distort the verdict on rows, which is redone.
 _MANY_CELLS = 0.002
+
+_WORDING = {
+    "suspect_cells": "Treated as empty {count} at odds with the rest of the row",
+    "clipped_cells": f"Clipped {{count}} beyond {_EXTREME:g} MADs",
+    "spared_cells": "Still used {count} without which a column would be constant",
+    "pulled_rows": "Pulled in {count}, mildly outlying, to the edge of the others",
+    "dropped_rows": f"Dropped {{count}} as outlying, at false discovery rate {_FDR:g}",
+    "empty_rows": "Dropped {count} with no values",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Cleaned:
-    """The kept rows, with suspect cells emptied and extreme ones clipped.
+    """The rows to fit, and masks over the original table.
 
-    `kept` and `cells` (those emptied or clipped) are masks over the original table.
+    `kept` marks the rows that are not outliers, and `cells` the values in them
+    that were emptied or clipped. `values` also holds the rows that were pulled in.
     """
 
     values: FloatArray
@@ -31,17 +42,48 @@ class Cleaned:
 
 
 def clean(X: FloatArray) -> Cleaned:
-    """Empty the cells that do not fit their row, then drop the rows that stand out.
+    """Empty the cells that do not fit their row, then set aside outlying rows.
 
     Under heavy tails an extreme cell is real but too influential, and is clipped.
     """
     has_values = ~np.isnan(X).all(axis=1)
     if np.count_nonzero(has_values) < LEAST_ROWS:
         text = f"Did not look for outliers, which takes {LEAST_ROWS} rows."
-        notes = (Note("unchecked", text), *_dropped_note(~has_values, "with no values"))
+        notes = (Note("unchecked", text), *_notes(empty_rows=~has_values))
         return Cleaned(X[has_values], has_values, np.zeros(X.shape, bool), notes)
 
-    table, rows = standardize(X), detect(X)
+    table = standardize(X)
+    rows, outlying, emptied = _judge(X)
+    extreme = (np.abs(table.values) > _EXTREME) & ~table.tied
+    clipped = extreme & ~emptied & rows.law.heavy
+    bounds = table.centres + np.copysign(_EXTREME, table.values) * table.scales
+    values = np.where(emptied, np.nan, np.where(clipped, bounds, X))
+    values, pulled = pull_in(values, rows.models[0], rows.distances, outlying)
+    values[outlying & ~pulled] = np.nan
+    spared = _last_variation(X, values)
+    values[spared] = X[spared]
+
+    kept = has_values & ~outlying
+    changeable = kept[:, None] & ~spared
+    notes = (
+        *table.notes,
+        *(note for note in rows.notes if note.kind == "collinear_columns"),
+        *_notes(
+            suspect_cells=emptied & changeable,
+            clipped_cells=clipped & changeable,
+            pulled_rows=pulled,
+            dropped_rows=outlying & ~pulled,
+            empty_rows=~has_values,
+            spared_cells=spared,
+        ),
+    )
+    used = ~np.isnan(values).all(axis=1)
+    return Cleaned(values[used], kept, (emptied | clipped) & changeable, notes)
+
+
+def _judge(X: FloatArray) -> tuple[Detection, BoolArray, BoolArray]:
+    """Return the verdict on the rows, the outlying ones, and the cells to empty."""
+    rows = detect(X)
     cells = CellFit.of(X, rows)
     outlying = rows.pvalues <= discovery_threshold(rows.pvalues, _FDR)
     emptied = cells.suspect & (cells.explained | ~outlying)[:, None]
@@ -50,36 +92,32 @@ def clean(X: FloatArray) -> Cleaned:
         outlying = rows.pvalues <= discovery_threshold(rows.pvalues, _FDR)
     else:
         outlying &= ~cells.explained
-
-    kept = has_values & ~outlying
-    emptied &= kept[:, None]
-    extreme = (np.abs(table.values) > _CLIP) & ~table.tied & kept[:, None]
-    clipped = extreme & ~emptied & rows.law.heavy
-    bounds = table.centres + np.copysign(_CLIP, table.values) * table.scales
-    values = np.where(emptied, np.nan, np.where(clipped, bounds, X))
-    notes = (
-        *table.notes,
-        *(note for note in rows.notes if note.kind == "collinear_columns"),
-        *_cell_note(
-            emptied,
-            "suspect_cells",
-            "Treated as empty",
-            "at odds with the rest of the row",
-        ),
-        *_cell_note(clipped, "clipped_cells", "Clipped", f"beyond {_CLIP:g} MADs"),
-        *_dropped_note(outlying, f"as outlying, at false discovery rate {_FDR:g}"),
-        *_dropped_note(~has_values, "with no values"),
-    )
-    return Cleaned(values[kept], kept, emptied | clipped, notes)
+    if rows.law.heavy:
+        # In a turbulent row every residual is large, so it takes more to convict.
+        some = emptied.any(axis=1)
+        centred = cells.model.rows(X[some]) + cells.offsets[some]
+        emptied[some] &= np.abs(cells.model.residuals(centred)[0]) > _EXTREME
+    return rows, outlying, emptied
 
 
-def _cell_note(mask: BoolArray, kind: str, verb: str, why: str) -> tuple[Note, ...]:
-    rows, columns = np.nonzero(mask)
-    text = f"{verb} {counted(len(rows), 'value')} {why}: {{cells}}."
-    return (Note(kind, text, rows=rows, columns=columns),) if len(rows) else ()
+def _last_variation(X: FloatArray, values: FloatArray) -> BoolArray:
+    """Mark the least and greatest cell of each column that cleaning left constant."""
+    left = np.fmax.reduce(values)
+    columns = np.flatnonzero(~(left > np.fmin.reduce(values)))
+    spared = np.zeros(X.shape, bool)
+    for find in (np.nanargmin, np.nanargmax):
+        spared[find(X[:, columns], axis=0), columns] = True
+    return spared & (left != X)
 
 
-def _dropped_note(mask: BoolArray, why: str) -> tuple[Note, ...]:
-    rows = np.flatnonzero(mask)
-    text = f"Dropped {counted(len(rows), 'row')} {why}: {{rows}}."
-    return (Note("dropped_rows", text, rows=rows),) if len(rows) else ()
+def _notes(**masks: BoolArray) -> list[Note]:
+    """Return a note of each kind whose mask, of rows or of cells, marks any."""
+    notes = []
+    for kind, mask in masks.items():
+        if mask.any():
+            rows, *columns = np.nonzero(mask)
+            noun, places = ("value", "{cells}") if columns else ("row", "{rows}")
+            text = _WORDING[kind].format(count=counted(len(rows), noun))
+            where = {"rows": rows, "columns": np.ravel(columns)}
+            notes.append(Note(kind, f"{text}: {places}.", **where))
+    return notes

@@ -12,11 +12,11 @@ from sigmahat.matrix import Estimate
 class Auto(CovarianceEstimator):
     """A positive definite covariance for any table, with nothing to tune.
 
-    Cells at odds with their row are treated as empty, outlying rows are dropped,
-    and under heavy tails extreme cells are clipped. Empty cells are predicted, for
-    the fit only. The result blends two estimates by held-out likelihood: the
-    sample eigenvectors with their leave-one-out variances, which suits any dense
-    structure, and a few factors with sparse residuals. `notes_` records each step.
+    Cells at odds with their row are treated as empty, outlying rows are dropped
+    (or pulled in, if mild), and under heavy tails extreme cells are clipped. Empty
+    cells are predicted, for the fit only. The result blends, by held-out
+    likelihood, the sample eigenvectors with their leave-one-out variances, a few
+    factors with sparse residuals, and linear shrinkage. `notes_` records each step.
 
     The result is the covariance of the bulk of the rows, in the units of the
     table. Units and offsets do not change it; the order of the rows moves the
@@ -31,13 +31,13 @@ class Auto(CovarianceEstimator):
     Attributes
     ----------
     support_ : ndarray of bool, shape (n,)
-        The rows that were kept.
+        The rows that are not outliers. The others were dropped or pulled in.
     cells_ : ndarray of bool, shape (n, p)
         The cells that were clipped or treated as empty.
     n_factors_ : int
         The factors that stand clear of the rest of the spectrum.
     weights_ : dict
-        The weights of the ``"spectral"`` and ``"sparse_factor"`` parts.
+        The shares of the ``"spectral"``, ``"sparse_factor"`` and ``"linear"`` parts.
 
     Examples
     --------
@@ -67,5 +67,4 @@ class Auto(CovarianceEstimator):
         self, X: FloatArray, estimate: Estimate
     ) -> tuple[Blend, FloatArray]:
         """Return an estimator with the choices of `estimate`, and the cleaned rows."""
-        weight = estimate.details["weights"]["sparse_factor"]
-        return Blend(weight, self.n_jobs), clean(X).values
+        return Blend(estimate.details["weights"], self.n_jobs), clean(X).values

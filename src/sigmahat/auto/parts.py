@@ -1,11 +1,11 @@
-"""The two estimates that `Auto` blends: a shrunk spectrum and a sparse factor model."""
+"""The main parts of `Auto`'s blend: a shrunk spectrum and a sparse factor model."""
 
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import diags_array
+from scipy.sparse import csr_array, diags_array
 
 from sigmahat._types import FloatArray
 from sigmahat.factor.count import MOST_FACTORS, bai_ng, marchenko_pastur
@@ -112,14 +112,19 @@ def _thresholds(entries: Entries) -> Iterator[float]:
     return (float(least * 1.2**step) for step in itertools.count())
 
 
-def mix(spectral: Scatter, sparse: LowRankPlus, weight: float) -> Scatter:
-    """Return ``(1 - weight) * spectral + weight * sparse``, in parts if both are."""
-    if not isinstance(spectral, LowRankPlus):
-        return Dense((1 - weight) * spectral.to_dense() + weight * sparse.to_dense())
-    assert isinstance(sparse.residual, Sparse)
-    diagonal = diags_array((1 - weight) * spectral.residual.diagonal())
-    loadings = np.hstack(
-        [np.sqrt(1 - weight) * spectral.loadings, np.sqrt(weight) * sparse.loadings]
-    )
-    residual = weight * sparse.residual.matrix + diagonal
-    return LowRankPlus(loadings, Sparse(residual.tocsr()))
+def weighted_sum(terms: list[tuple[float, Scatter]]) -> Scatter:
+    """Add weighted matrices, in parts if each is low rank plus diagonal or sparse."""
+    low_rank = [(weight, S) for weight, S in terms if isinstance(S, LowRankPlus)]
+    if len(low_rank) < len(terms):
+        return Dense(np.add.reduce([weight * S.to_dense() for weight, S in terms]))
+    if len(terms) == 1:
+        return terms[0][1]  # whose weight is 1, and whose diagonal solves faster
+    loadings = np.hstack([np.sqrt(weight) * S.loadings for weight, S in low_rank])
+    residual = sum(weight * _entries(S.residual) for weight, S in low_rank)
+    return LowRankPlus(loadings, Sparse(csr_array(residual)))
+
+
+def _entries(residual: Scatter) -> csr_array:
+    if isinstance(residual, Sparse):
+        return residual.matrix
+    return diags_array(residual.diagonal(), format="csr")
