@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import get_tags
 
 from sigmahat._checks import check_choice, check_complete, check_observed, check_rows
 from sigmahat._labels import Labels, read_matrix
@@ -30,7 +31,10 @@ class TableEstimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self._accepts_gaps
+        inner = getattr(self, "pilot", getattr(self, "covariance_estimator", None))
+        tags.input_tags.allow_nan = self._accepts_gaps and (
+            not isinstance(inner, BaseEstimator) or get_tags(inner).input_tags.allow_nan
+        )
         return tags
 
     def __dir__(self) -> list[str]:

@@ -1,0 +1,49 @@
+"""Every covariance estimator, and every sensible pairing with a pilot."""
+
+import pytest
+
+import sigmahat as sh
+
+ALONE = [
+    sh.Auto(),
+    sh.Empirical(),
+    sh.Pairwise(),
+    sh.NormalScores(),
+    sh.OGK(),
+    sh.MCD(),
+    sh.MCD(starts="deterministic"),
+    sh.MRCD(),
+    sh.MVE(),
+    sh.MVV(),
+    sh.SEstimator(),
+    sh.ObafemiOyeyemi(),
+    sh.IncompletePCA(1),
+]
+
+REGULARISERS = [
+    sh.LinearShrinkage(),
+    sh.NonlinearShrinkage(),
+    sh.RidgePrecision(),
+    sh.Thresholded(),
+    sh.Banded(),
+    sh.PenalizedCovariance(0.1),
+    sh.POET(),
+    sh.GraphicalLasso(),
+    sh.GraphicalLasso(0.1, solver="quic"),
+    sh.CLIME(),
+]
+
+PAIRINGS = [
+    type(regulariser)(**regulariser.get_params() | {"pilot": pilot})
+    for regulariser in REGULARISERS
+    for pilot in (sh.Pairwise(), sh.NormalScores(), sh.OGK("tau"))
+]
+
+
+def each(estimators):
+    names = ["".join(repr(estimator).split()) for estimator in estimators]
+    return pytest.mark.parametrize("estimator", estimators, ids=names)
+
+
+def is_a(estimator, *names):
+    return type(estimator).__name__ in names
