@@ -206,7 +206,7 @@ def _walk(
     p: int,
     is_far_enough: Callable[[FloatArray, int], bool],
 ) -> FloatArray:
-    """Score runs of penalties from the largest, sparing the small ones that cost most."""
+    """Score runs of penalties from the largest, and spare the dear small ones."""
     stride = 6 if p <= 100 else 2 if p <= 400 else 1
     scores = np.empty(0)
     for start in range(0, len(alphas), stride):
@@ -254,7 +254,7 @@ def _held_out_losses(
 def _edges(
     path: PrecisionPath, p: int, alphas: FloatArray, refit: _Refit
 ) -> list[IntArray]:
-    """Return, for each penalty, a number per edge that is the same in every subset."""
+    """Return, for each penalty, its edges numbered alike in every subset."""
     uppers = [triu(P, 1) for P in path._path(refit.pilot, alphas)]
     return [refit.columns[upper.row] * p + refit.columns[upper.col] for upper in uppers]
 

@@ -47,7 +47,7 @@ def solve_path(
     """Solve at each of the descending `alphas`, to a gap of `tol` per variable."""
     variances = S.diagonal()
     check_varying(variances + alphas[-1] * weights.diagonal)
-    aim = min(tol, max(tol**2, 1e-13)) if S.size <= _WIDEST_POLISHED else tol
+    aim = min(tol, max(0.1 * tol**2, 1e-14)) if S.size <= _WIDEST_POLISHED else tol
     alone, blocks = _split(S, alphas[-1] * weights.pairs)
     widest = max(map(len, blocks), default=0)
     check_memory(

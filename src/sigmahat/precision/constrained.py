@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from sigmahat._checks import check_number, check_varying
 from sigmahat._kernels import simplex
 from sigmahat._kernels.jit import plain
 from sigmahat._labels import Labels
 from sigmahat._parallel import parallel_map
-from sigmahat._types import FloatArray, TableLike
+from sigmahat._types import FloatArray, IntArray, TableLike
 from sigmahat.exceptions import (
     InfeasibleError,
     SigmahatError,
@@ -149,15 +149,21 @@ def feasible_path(
     stop = max(stops)
     results = []
     for k, alpha in enumerate(alphas[alphas >= stop.alpha].tolist()):
-        rows = vstack([part[k] for part in parts], format="csr")
-        results.append(ClimeResult(alpha, _smaller(rows), labels, csr_array(rows.T)))
+        cells, values = map(
+            np.concatenate, zip(*(part[k] for part in parts), strict=True)
+        )
+        precision, columns = _smaller(cells, values, p), _to_sparse(cells, values, p)
+        results.append(ClimeResult(alpha, precision, labels, columns.T.tocsr()))
     return results, None if len(results) == len(alphas) else _explain(stop, alphas[-1])
 
 
 def _follow(
     S: FloatArray, alphas: FloatArray, stop: _Stop, columns: range
-) -> tuple[list[csr_array], _Stop]:
-    """Return these columns' solutions as rows, for each alpha down to `stop`."""
+) -> tuple[list[tuple[IntArray, FloatArray]], _Stop]:
+    """Solve these columns for each alpha down to `stop`, which they may raise.
+
+    Entry i of column j comes back as cell ``j * p + i``, if it is not zero.
+    """
     p, scales = len(S), np.sqrt(S.diagonal())
     room = simplex.make_side(p), simplex.make_side(p)
     inverse = np.empty((min(p, _MOST_NONZEROS) + 1,) * 2)
@@ -169,22 +175,25 @@ def _follow(
         )
         if status != simplex.SOLVED:
             stop, reachable = _Stop(end, status, j), np.maximum(alphas, end)
-    return [csr_array(out[:, k]) for k in range(len(alphas))], stop
+    entries = []
+    for solutions in out.transpose(1, 0, 2):
+        cells = np.flatnonzero(solutions != 0)
+        entries.append((cells + columns.start * p, solutions.take(cells)))
+    return entries, stop
 
 
-def _smaller(A: csr_array) -> csr_array:
-    """Keep the smaller in size of each pair of mirrored entries; the upper wins ties."""
-    entries = A.tocoo()
-    rows, columns, own = entries.row, entries.col, entries.data
-    other = A[columns, rows] if A.nnz else own
-    wins = np.where(
-        rows < columns, np.abs(own) < np.abs(other), np.abs(own) <= np.abs(other)
-    )
-    kept = csr_array(
-        (np.where(wins, own, other), A.indices.copy(), A.indptr.copy()), A.shape
-    )
-    kept.eliminate_zeros()
-    return kept
+def _smaller(cells: IntArray, values: FloatArray, p: int) -> csr_array:
+    """Keep the smaller in size of each pair of mirrored entries."""
+    mirrored = cells % p * p + cells // p
+    both, own, other = np.intersect1d(cells, mirrored, True, return_indices=True)
+    # Both entries of a pair rank the two in the same order, so a tie stays symmetric.
+    first, second = values[np.minimum(own, other)], values[np.maximum(own, other)]
+    return _to_sparse(both, np.where(np.abs(first) < np.abs(second), first, second), p)
+
+
+def _to_sparse(cells: IntArray, values: FloatArray, p: int) -> csr_array:
+    starts = np.searchsorted(cells, np.arange(p + 1) * p)
+    return csr_array((values, cells % p, starts), (p, p))
 
 
 def _explain(stop: _Stop, alpha: float) -> SigmahatError:

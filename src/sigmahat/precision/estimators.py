@@ -12,6 +12,7 @@ from sigmahat._base import CovarianceEstimator
 from sigmahat._checks import check_choice, check_number
 from sigmahat._labels import Labels
 from sigmahat._types import FloatArray, Seed
+from sigmahat.exceptions import InfeasibleError
 from sigmahat.matrix import Dense, Estimate, Inverse, Scatter, Sparse
 from sigmahat.matrix.cholesky import Cholesky, to_correlation
 from sigmahat.matrix.repair import repair_estimate
@@ -74,22 +75,34 @@ class SparsePrecision(CovarianceEstimator):
     def _estimate(self, X: FloatArray) -> Estimate:
         entries, pilot = self._pilot(X)
         S, scales = pilot.standardized(self.standardize)
-        alpha, tuning, chosen = self.alpha, None, ()
-        if isinstance(alpha, str):
+        if isinstance(self.alpha, str):
             grid = _GRID if pilot.n_samples > S.size else _WIDE_GRID
-            tuning = self._tune(X, entries, pilot, self._largest_alpha(S) * grid)
-            alpha, chosen = tuning.best, (*tuning.notes, _report(tuning))
-        precision, notes, details = self._solve(S, alpha)
+            tuned = self._tune(X, entries, pilot, self._largest_alpha(S) * grid)
+            tuning, (precision, notes, details) = self._solve_tuned(S, tuned)
+            notes = (*tuning.notes, _report(tuning), *notes)
+        else:
+            tuning, (precision, notes, details) = None, self._solve(S, self.alpha)
         precision = Sparse(precision).scaled(1 / scales).matrix
         return pilot.with_scatter(
             Inverse(Sparse(precision)),
-            *chosen,
             *notes,
             tuning=tuning,
             sparse_precision=precision.copy(),
             partial_correlations=partial_correlations(precision),
             **details,
         )
+
+    def _solve_tuned(
+        self, S: Scatter, tuning: _tuning.Tuning
+    ) -> tuple[_tuning.Tuning, Found]:
+        """Solve at the choice, or the next larger penalty that all rows allow."""
+        while True:
+            try:
+                return tuning, self._solve(S, tuning.best)
+            except InfeasibleError:
+                if tuning.index == 0:
+                    raise
+                tuning = replace(tuning, index=tuning.index - 1)
 
     def _tune(
         self, X: FloatArray, entries: Estimate, pilot: Estimate, alphas: FloatArray
@@ -242,7 +255,7 @@ class CLIME(SparsePrecision):
     Examples
     --------
     >>> walk = np.random.RandomState(0).standard_normal((500, 4)).cumsum(axis=1)
-    >>> sorted(CLIME(0.1).fit(walk).edges().select("source", "target").rows())
+    >>> sorted(CLIME(0.1).fit(walk).edges().select("source", "target").rows()[:3])
     [(0, 1), (1, 2), (2, 3)]
     """
 

@@ -11,11 +11,11 @@ from sigmahat._kernels.lasso import make_room
 from sigmahat._kernels.quic import improve_direction
 from sigmahat._types import FloatArray
 from sigmahat.matrix.cholesky import Cholesky
-from sigmahat.precision.descent import descend, feasible_start
+from sigmahat.precision.descent import Descent, descend, feasible_start
 from sigmahat.precision.problem import Box, Solution, Stopping
 
 _MOST_PASSES = 10
-_MOST_STEPS = 50
+_MOST_STEPS = 30
 
 
 class Newton:
@@ -128,13 +128,23 @@ def newton(
     """
     precision = None
     for box, alpha in zip(boxes, alphas, strict=True):
-        feasible_start(box)  # without one, the steps would run off to infinity
-        state = Newton(
-            box, np.diag(1 / box.variances) if precision is None else precision
-        )
+        start = feasible_start(box)  # without one, the steps would run off to infinity
+        state = Newton(box, _guess(box, start) if precision is None else precision)
         p, most = len(box.S), min(stopping.max_iter, _MOST_STEPS)
-        solution = state.run(stopping.aim * p, most)
+        # Weak edges enter last, and near the optimum one more step gains two digits.
+        solution = state.run(0.01 * stopping.aim * p, most)
         if solution.gap > stopping.tol * p and solution.n_iter < stopping.max_iter:
             (solution,) = descend(iter([box]), [alpha], stopping)
         precision = solution.precision.toarray()
         yield solution
+
+
+def _guess(box: Box, start: FloatArray) -> FloatArray:
+    """Return the first definite precision of a few sweeps, to skip damped steps."""
+    sweeper = Descent(box, start)
+    for n_sweeps in (1, 2, 3):
+        sweeper.run(0.0, n_sweeps, bold=True)
+        guess = sweeper.precision().toarray()
+        if Cholesky.attempt(guess) is not None:
+            return guess
+    return np.diag(1 / box.variances)
