@@ -8,7 +8,6 @@ from sigmahat.simulate.flaws import (
     with_entry_and_exit,
     with_outlying_rows,
 )
-from sigmahat.simulate.market import market
 from sigmahat.simulate.models import (
     autoregressive,
     banded,
@@ -19,6 +18,7 @@ from sigmahat.simulate.models import (
     sectors,
 )
 from sigmahat.simulate.rows import sample, scenario
+from sigmahat.simulate.stocks import market
 
 __all__ = [
     "FactorMarket",
