@@ -49,16 +49,23 @@ def fit(
     name, notes = " ".join(repr(model).split()), [*model.notes_, *remarks]
     lines += section("Fitted", [name, *notes])
     summary["estimator"] = {"name": name, "notes": notes}
+    rows, detector = None, None
     if not isinstance(model, sh.Precomputed):
         with progress("Looking for outliers"):
             flags = _flag(table)
             lines += flags.lines(most=5)
             summary["outliers"] = flags.summary()
         files = {**files, **flags.files(cells=False)}
+        rows, detector = table, flags.detector
+
+    def report(path: Path) -> None:
+        title = source.name if source.file else source.name.capitalize()
+        sh.write_report(model, rows, path, detector=detector, title=title)
+
     output.deliver(
         lines=lines,
         summary=summary,
-        files=files,
+        files={**files, "report.html": report},
         inputs=[source.file, factors],
         elsewhere={save: partial(sh.save, model)} if save else {},
     )

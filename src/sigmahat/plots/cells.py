@@ -1,0 +1,106 @@
+"""Pictures of a table's cells: which are suspect, and which are empty."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap
+
+from sigmahat._checks import check_integer
+from sigmahat._labels import read_matrix
+from sigmahat._types import BoolArray, FloatArray, TableLike
+from sigmahat.plots import style
+from sigmahat.plots.verdict import Verdict
+
+_MOST_BANDS = 500
+
+
+def cell_map(
+    detector: Any, X: TableLike = None, ax: Axes | None = None, *, n_rows: int = 25
+) -> Axes:
+    """Draw the worst rows cell by cell, marking the cells that are too high or low.
+
+    Of more than 40 columns, those with the largest residuals in these rows are shown.
+
+    Parameters
+    ----------
+    n_rows : int, default=25
+        The furthest so many, among the rows flagged or holding a suspect cell.
+    detector, X, ax
+        As for `distances`.
+    """
+    n_rows = check_integer("n_rows", n_rows, minimum=1)
+    verdict = Verdict.of(detector, X)
+    rows = np.flatnonzero(verdict.flagged | verdict.suspect.any(axis=1))
+    rows = rows[np.argsort(-verdict.distances[rows], kind="stable")[:n_rows]]
+    ax = style.prepare(ax, "Cells of the furthest rows", y="Row")
+    if not len(rows):
+        style.say_instead(ax, "No row is flagged, and no cell is suspect.")
+        return ax
+    z = verdict.residuals(rows)
+    p, sizes = z.shape[1], np.abs(np.nan_to_num(z)).max(axis=0)
+    columns = np.sort(np.argsort(-sizes, kind="stable")[: style.MOST_NAMED])
+    if p > len(columns):
+        ax.set_xlabel(f"{len(columns)} of the {p:,} columns")
+    signs = np.sign(z[:, columns])
+    colours = ListedColormap([style.BLUE, style.PALE, style.RED])
+    x, y = np.arange(len(columns) + 1) - 0.5, np.arange(len(rows) + 1) - 0.5
+    ax.pcolormesh(x, y, signs, cmap=colours, vmin=-1, vmax=1, ec="white", lw=0.8)
+    for marked, marker, colour, label in [
+        (signs > 0, "^", style.RED, "Too high"),
+        (signs < 0, "v", style.BLUE, "Too low"),
+        (np.isnan(signs), ".", style.GREY, "Empty"),
+    ]:
+        if marked.any():
+            face = colour if marker == "." else "white"
+            look = {"color": colour, "markerfacecolor": face, "label": label}
+            ax.plot(*np.nonzero(marked)[::-1], marker, markersize=5.5, **look)
+    ax.set(xlim=x[[0, -1]], ylim=y[[-1, 0]])
+    ax.spines[:].set_visible(False)
+    style.name_ticks(ax.xaxis, verdict.labels.column_names(columns))
+    style.name_ticks(ax.yaxis, verdict.labels.row_names(rows))
+    if ax.lines:
+        ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    return ax
+
+
+def coverage(X: TableLike, ax: Axes | None = None) -> Axes:
+    """Draw where each column has values, with the earliest to start at the top.
+
+    Past 500 rows or columns, neighbours share a band, shaded by its share of values.
+
+    Parameters
+    ----------
+    X : table
+    ax : matplotlib.axes.Axes, optional
+    """
+    values, labels = read_matrix(X)
+    (n, p), observed = values.shape, ~np.isnan(values)
+    starts = np.where(observed.any(axis=0), observed.argmax(axis=0), n)
+    order = np.lexsort((observed[::-1].argmax(axis=0), starts))
+    shares = _in_bands(_in_bands(observed).T[order])
+    y = "" if p <= style.MOST_NAMED else f"{p:,} columns, by first value"
+    x = f"Row (dark: a value; pale: empty, {1 - observed.mean():.1%} of cells)"
+    ax = style.prepare(ax, "Where each column has values", x, y)
+    ax.imshow(
+        shares,
+        LinearSegmentedColormap.from_list("", [style.PALE, style.BLUE], 16),
+        vmin=0,
+        vmax=1,
+        aspect="auto",
+        interpolation="none",
+        extent=(-0.5, n - 0.5, p - 0.5, -0.5),
+    )
+    if p <= style.MOST_NAMED:
+        ax.hlines(np.arange(1, p) - 0.5, -0.5, n - 0.5, color="white", linewidth=1.2)
+    ax.spines[:].set_visible(False)
+    style.row_ticks(ax.xaxis, labels, n)
+    style.name_ticks(ax.yaxis, labels.column_names(order))
+    return ax
+
+
+def _in_bands(table: BoolArray | FloatArray) -> FloatArray:
+    """Return the means of runs of rows, evenly spread over the table."""
+    edges = np.linspace(0, len(table), min(len(table), _MOST_BANDS) + 1)
+    bands = np.split(table, edges[1:-1].round().astype(np.intp))
+    return np.array([band.mean(axis=0) for band in bands])

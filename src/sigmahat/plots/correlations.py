@@ -1,0 +1,125 @@
+"""Correlations of any fitted model, on no more columns than a figure can show."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.spatial.distance import squareform
+from sklearn.exceptions import NotFittedError
+
+from sigmahat._base import TableEstimator
+from sigmahat._checks import check_varying
+from sigmahat._labels import Labels, read_matrix
+from sigmahat._types import FloatArray, IntArray, TableLike
+from sigmahat.exceptions import InputError, LabelError, ParameterError
+from sigmahat.matrix import Dense, Scatter
+from sigmahat.matrix.cholesky import to_correlation
+from sigmahat.pilot import Empirical
+from sigmahat.pilot.empirical import fit_pilot
+
+MOST_COLUMNS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The location, covariance and labels of a fitted model, whatever its class."""
+
+    location: FloatArray | None
+    scatter: Scatter
+    labels: Labels
+
+    @classmethod
+    def of(cls, model: Any) -> Self:
+        """Read one of our estimators, a detector, or anything with ``covariance_``."""
+        if isinstance(model, TableEstimator):
+            model._check_fitted()
+            if hasattr(model, "detection_"):
+                estimate = model.detection_.models[0]
+                return cls(estimate.location, estimate.scatter, model._labels)
+            if hasattr(model, "scatter_"):
+                return cls(model.location_, model.scatter_, model._labels)
+        if hasattr(model, "covariance_"):
+            labels = Labels(columns=getattr(model, "feature_names_in_", None))
+            scatter = Dense(read_matrix(model.covariance_, largest=np.inf)[0])
+            return cls(getattr(model, "location_", None), scatter, labels)
+        if hasattr(model, "fit") and not hasattr(model, "n_features_in_"):
+            raise NotFittedError(f"{model!r} is not fitted: call fit first.")
+        raise ParameterError(
+            "Expected a fitted covariance estimator or OutlierDetector, such as "
+            f"Auto().fit(X), but got {type(model).__name__}."
+        )
+
+    def read(self, X: TableLike) -> tuple[FloatArray, Labels]:
+        """Return a table and its labels, if it has the columns of the fit."""
+        values, labels = read_matrix(X)
+        labels.check_columns(self.labels)
+        if values.shape[1] != self.scatter.size:
+            raise InputError(
+                f"The table has {values.shape[1]} columns, but the model was fitted "
+                f"to {self.scatter.size}. Pass the table that it was fitted to."
+            )
+        if labels.columns is None:
+            labels = replace(labels, columns=self.labels.columns)
+        return values, labels
+
+    def positions(self, columns: Any = None) -> IntArray:
+        """Find columns by label, else by position. None takes an even spread."""
+        p = self.scatter.size
+        if columns is None:
+            return np.linspace(0, p - 1, min(p, MOST_COLUMNS)).round().astype(np.intp)
+        names = self.labels.column_names(range(p))
+        places = dict(enumerate(range(p))) | dict(zip(names, range(p), strict=True))
+        columns = [columns] if np.ndim(columns) == 0 else list(columns)
+        if unknown := [column for column in columns if column not in places]:
+            raise LabelError(
+                f"There is no column {unknown[0]!r}. Give labels or positions."
+            )
+        if not columns:
+            raise ParameterError("columns is empty. Give some, or None for all.")
+        return np.array([places[column] for column in columns], np.intp)
+
+    def correlations(self, columns: Any = None) -> "Correlations":
+        """Return the correlations of these columns, less any that are constant."""
+        chosen = self.positions(columns)
+        block = self.scatter.block(chosen, chosen)
+        varying = block.diagonal() > 0
+        if not varying.any():
+            check_varying(block.diagonal())
+        matrix = to_correlation(block[np.ix_(varying, varying)])[0]
+        return Correlations(matrix, chosen[varying], self.scatter.size)
+
+
+@dataclass(frozen=True, eq=False)
+class Correlations:
+    """The correlation `matrix` of some `columns` among a `total`."""
+
+    matrix: FloatArray
+    columns: IntArray
+    total: int
+
+    @property
+    def scope(self) -> str:
+        """Which columns these are, in words."""
+        if len(self.columns) == self.total:
+            return f"all {self.total:,} columns" if self.total > 1 else "one column"
+        return f"{len(self.columns):,} of the {self.total:,} columns"
+
+    def strongest(self) -> tuple[int, int]:
+        """Return the place in `matrix` of the pair that is most correlated."""
+        above = np.triu(1 + np.abs(self.matrix), 1)
+        return divmod(int(above.argmax()), len(above))
+
+    def in_sample(self, X: FloatArray) -> FloatArray:
+        """Return the sample correlations of the same columns, unrepaired."""
+        sample = fit_pilot(Empirical(), X[:, self.columns], entries=True).scatter
+        return Fit(None, sample, Labels()).correlations(range(sample.size)).matrix
+
+
+def clustered_order(similarity: FloatArray) -> IntArray:
+    """Return an order that puts similar items side by side, by average linkage."""
+    if len(similarity) < 3:
+        return np.arange(len(similarity))
+    distances = squareform((1 - similarity).clip(0), checks=False)
+    tidy = len(similarity) <= 100  # turning each branch the best way takes cubic time
+    return leaves_list(linkage(distances, "average", optimal_ordering=tidy))

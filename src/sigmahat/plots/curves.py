@@ -1,0 +1,108 @@
+"""Curves: risk and tuning, the efficient frontier, and influence."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from sigmahat._tuning import Tuning
+from sigmahat._types import FloatArray
+from sigmahat.exceptions import ParameterError
+from sigmahat.plots import style
+from sigmahat.portfolio import Portfolio
+from sigmahat.scale import influence_curve
+
+_SCORES = {"cv": "Loss on held-out rows", "ebic": "EBIC", "stars": "Instability"}
+_SETTINGS = {"threshold_": "Threshold", "bandwidth_": "Bandwidth"}
+_SCALES = {"sd": "SD", "mad": "MAD", "iqr": "IQR"}
+
+
+def risk_curve(model: Any, ax: Axes | None = None) -> Axes:
+    """Draw the estimated risk of a fitted `RidgePrecision` against its ridge."""
+    if not hasattr(model, "risks_"):
+        raise ParameterError(
+            f"{type(model).__name__} has no risk curve. Pass a fitted RidgePrecision, "
+            "or see tuning_curve."
+        )
+    ax = style.prepare(ax, "Risk along the ridge", "Ridge, alpha", "Estimated risk")
+    _draw_choice(ax, model.alphas_, model.risks_, model.alpha_, model.risk_)
+    return ax
+
+
+def tuning_curve(model: Any, ax: Axes | None = None) -> Axes:
+    """Draw the score of each value that a fitted model tried, and mark its choice.
+
+    The model must have tuned a setting, as ``GraphicalLasso(alpha="auto")`` does.
+    """
+    tuning = getattr(model, "tuning_", None)
+    if not isinstance(tuning, Tuning):
+        raise ParameterError(
+            f"{type(model).__name__} has no tuning curve. Fit an estimator such as "
+            'GraphicalLasso, Thresholded or Banded with its setting left at "auto".'
+        )
+    named = (name for key, name in _SETTINGS.items() if hasattr(model, key))
+    setting = next(named, "Penalty, alpha")
+    ax = style.prepare(ax, "Tuning", setting, _SCORES[tuning.criterion])
+    score = tuning.scores[tuning.index]
+    _draw_choice(ax, tuning.candidates, tuning.scores, tuning.best, score)
+    return ax
+
+
+def frontier(portfolios: Sequence[Portfolio], ax: Axes | None = None) -> Axes:
+    """Draw the result of `sigmahat.portfolio.frontier`, in sample and cross-validated.
+
+    The gap between the curves is how far optimising flatters the risk. With a given
+    covariance nothing can be refitted, and only the in-sample curve is drawn.
+    """
+    points = list(portfolios) if isinstance(portfolios, Sequence) else []
+    means = [getattr(point, "expected_return", None) for point in points]
+    if not means or None in means:
+        raise ParameterError("Pass the list that sigmahat.portfolio.frontier returns.")
+    curves = [("In sample", [point.in_sample_risk for point in points], 1)]
+    with suppress(ParameterError):
+        curves.append(("Cross-validated", [point.risk for point in points], 0))
+    x, y = "Standard deviation per period", "Expected return per period"
+    ax = style.prepare(ax, "Efficient frontier", x, y)
+    for label, risks, look in curves:
+        ax.plot(risks, np.array(means), label=label, marker=".", **style.series(look))
+    ax.set_xlim(left=0)
+    style.legend(ax)
+    return ax
+
+
+def influence(
+    scales: str | Sequence[str] = ("pn", "qn", "mad", "sd"), ax: Axes | None = None
+) -> Axes:
+    """Draw how far one value moves each scale, by where it lies in normal data.
+
+    `scales` are names that `sigmahat.scale.influence_curve` takes.
+    """
+    x = np.linspace(-5, 5, 501)
+    names = [scales] if isinstance(scales, str) else scales
+    curves = {name: influence_curve(x, name) for name in names}
+    where = "Value, in standard deviations from the mean"
+    ax = style.prepare(ax, "Influence of one value on a scale", where, "Influence")
+    ax.axhline(0, color=style.PALE)
+    for k, (name, curve) in enumerate(curves.items()):
+        ax.plot(x, curve, label=_SCALES.get(name, name.title()), **style.series(k))
+    # The standard deviation's curve has no bound, and would flatten the others.
+    if bounded := [curve.max() for name, curve in curves.items() if name != "sd"]:
+        ax.set_ylim(1.2 * min(map(np.min, curves.values())), 1.5 * max(bounded))
+    style.legend(ax)
+    return ax
+
+
+def _draw_choice(
+    ax: Axes, settings: FloatArray, scores: FloatArray, chosen: float, score: float
+) -> None:
+    shown = np.isfinite(scores) & np.isfinite(settings)
+    positive = settings[shown & (settings > 0)]
+    if len(positive) and chosen > 0 and positive.max() > 50 * positive.min():
+        shown &= settings > 0
+        style.log_scale(ax, "x", positive)
+    marker = "." if len(settings) <= 50 else ""
+    ax.plot(settings[shown], scores[shown], marker=marker, color=style.BLUE)
+    ax.plot(chosen, score, "D", color=style.RED, label=f"Chosen: {chosen:.3g}")
+    style.legend(ax)

@@ -1,0 +1,192 @@
+"""Pictures of how far each row lies from the others."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cbook import boxplot_stats
+
+from sigmahat._base import estimate_with
+from sigmahat._types import BoolArray, FloatArray, IntArray, TableLike
+from sigmahat.exceptions import InputError
+from sigmahat.outliers.detection import observed_share
+from sigmahat.outliers.detector import OutlierDetector
+from sigmahat.pilot import Empirical
+from sigmahat.plots import style
+from sigmahat.plots.correlations import Fit
+from sigmahat.plots.verdict import Verdict
+from sigmahat.robust.reweighting import chi2_quantile
+
+_GUIDE: dict[str, Any] = {"color": style.INK, "linewidth": 0.9, "linestyle": "--"}
+_MOST_POINTED_OUT = 8
+_MOST_QUANTILES = 500
+
+
+def distances(detector: Any, X: TableLike = None, ax: Axes | None = None) -> Axes:
+    """Draw each row's distance in the order of the table, and name the furthest.
+
+    Distances are not squared. A row with empty cells is drawn where a complete row
+    with its p-value would be. An infinite distance is drawn at the top.
+
+    Parameters
+    ----------
+    detector : fitted OutlierDetector
+    X : table, optional
+        New rows. None means the fitted table.
+    ax : matplotlib.axes.Axes, optional
+    """
+    verdict = Verdict.of(detector, X)
+    ax = style.prepare(ax, "Distance of each row", "Row", "Distance")
+    y = _heights(ax, verdict.distances, verdict.limit)
+    x = np.arange(len(y), dtype=float)
+    _draw_rows(ax, x, y, verdict.flagged)
+    ax.axhline(verdict.limit, label="Limit", **_GUIDE)
+    ax.margins(x=0.02, y=0.1)
+    _point_out(ax, x, y, verdict)
+    style.row_ticks(ax.xaxis, verdict.labels, len(x))
+    style.legend(ax)
+    return ax
+
+
+def distance_box(
+    detector: Any, X: TableLike = None, ax: Axes | None = None, *, groups: Any = None
+) -> Axes:
+    """Draw a box plot of the distances, with far and flagged rows as points.
+
+    Parameters
+    ----------
+    groups : sequence of length n, optional
+        A label for each row, such as its year or batch: each gets its own box.
+    detector, X, ax
+        As for `distances`.
+    """
+    verdict = Verdict.of(detector, X)
+    n = len(verdict.flagged)
+    groups = np.full(n, "All rows") if groups is None else np.asarray(groups)
+    if groups.shape != (n,):
+        raise InputError(
+            f"groups has shape {groups.shape}. Give one label for each of the {n} rows."
+        )
+    sortable = groups.astype(str) if groups.dtype == object else groups
+    names, group = np.unique(sortable, return_inverse=True)
+    ax = style.prepare(ax, "Spread of the distances", y="Distance")
+    y = _heights(ax, verdict.distances, verdict.limit)
+    boxes = boxplot_stats([y[(group == k) & ~np.isnan(y)] for k in range(len(names))])
+    median = {"color": style.BLUE, "linewidth": 2}
+    ax.bxp(boxes, range(len(names)), widths=0.4, showfliers=False, medianprops=median)
+    low, high = np.array([(box["whislo"], box["whishi"]) for box in boxes])[group].T
+    apart = verdict.flagged | (y < low) | (y > high)
+    _draw_rows(ax, group[apart] * 1.0, y[apart], verdict.flagged[apart])
+    ax.axhline(verdict.limit, label="Limit", **_GUIDE)
+    style.name_ticks(ax.xaxis, list(names))
+    style.legend(ax)
+    return ax
+
+
+def distance_qq(detector: Any, X: TableLike = None, ax: Axes | None = None) -> Axes:
+    """Draw the sorted distances against those that the detector's law expects.
+
+    Ordinary rows follow the diagonal, and outliers rise above it at the right.
+    The arguments are those of `distances`.
+    """
+    verdict = Verdict.of(detector, X)
+    title = "Distances against their law"
+    ax = style.prepare(ax, title, "Expected distance", "Observed distance")
+    y = _heights(ax, verdict.distances, verdict.limit)
+    rows = np.argsort(-y)[: np.count_nonzero(~np.isnan(y))]
+    ranks = _telling_ranks(len(rows))
+    x = np.sqrt(verdict.detector.law_.critical((ranks + 0.5) / len(rows)).clip(0))
+    if ax.get_yscale() == "log":
+        x = x.clip(np.nanmin(y, initial=verdict.limit))
+        style.log_scale(ax, "x", np.append(x, verdict.limit))
+    _draw_rows(ax, x, y[rows[ranks]], verdict.flagged[rows[ranks]])
+    ax.plot(x[::-1], x[::-1], label="As expected", **_GUIDE)
+    style.legend(ax)
+    return ax
+
+
+def robust_against_classical(model: Any, X: TableLike, ax: Axes | None = None) -> Axes:
+    """Draw each row's robust distance against its classical one.
+
+    Outliers inflate the sample covariance and hide behind it: those at the top left
+    are the ones that it misses. This needs more rows than columns.
+
+    Parameters
+    ----------
+    model : fitted OutlierDetector or covariance estimator
+        A detector brings its own limit. Other limits are the 97.5% point of the
+        chi-square law, for which rows with empty cells are scaled up.
+    X : table
+    ax : matplotlib.axes.Axes, optional
+    """
+    values, labels = Fit.of(model).read(X)
+    share, limit = observed_share(values), chi2_quantile(values.shape[1], 0.975) ** 0.5
+    with labels.naming_errors():
+        x = np.sqrt(
+            estimate_with(Empirical(), values).squared_distances(values) / share
+        )
+    if isinstance(model, OutlierDetector):
+        verdict = Verdict.of(model, X)
+        robust, flagged, bound = verdict.distances, verdict.flagged, verdict.limit
+    else:
+        robust = np.sqrt(model.mahalanobis(X) / share)
+        flagged, bound = robust > limit, limit
+    title = "Robust against classical distance"
+    ax = style.prepare(ax, title, "Classical distance", "Robust distance")
+    _draw_rows(ax, x, _heights(ax, robust, bound), flagged)
+    ax.axhline(bound, label="Limits", **_GUIDE)
+    ax.axvline(limit, **_GUIDE)
+    style.legend(ax)
+    return ax
+
+
+def _heights(ax: Axes, distances: FloatArray, limit: float) -> FloatArray:
+    """Choose the scale of the y axis, and return distances that it can show."""
+    top = distances[np.isfinite(distances)].max(initial=limit)
+    heights = distances.clip(max=1.5 * top)
+    if top > 4 * limit:
+        heights = heights.clip(limit / 100)
+        style.log_scale(ax, "y", np.array([np.nanmin(heights, initial=limit), top]))
+    return heights
+
+
+def _draw_rows(ax: Axes, x: FloatArray, y: FloatArray, flagged: BoolArray) -> None:
+    if not np.isnan(y[~flagged]).all():
+        style.dots(ax, x[~flagged], y[~flagged], alpha=0.6, label="Not flagged")
+    if flagged.any():
+        size = 5.5 if flagged.sum() < 500 else 3
+        look = {"marker": "^", "color": style.RED, "markersize": size}
+        style.dots(ax, x[flagged], y[flagged], label="Flagged", **look)
+
+
+def _point_out(ax: Axes, x: FloatArray, y: FloatArray, verdict: Verdict) -> None:
+    """Name the furthest rows, but for those whose names would collide."""
+    rows = verdict.worst[:_MOST_POINTED_OUT]
+    ax.autoscale_view()
+    inches = ax.transData.transform(np.column_stack([x[rows], y[rows]])) / ax.figure.dpi
+    taken: list[FloatArray] = []
+    for row, name, place in zip(
+        rows, verdict.labels.row_names(rows), inches, strict=True
+    ):
+        text = style.literal(name, 16)
+        room = 0.07 * len(text) + 0.1, 0.14
+        if all((np.abs(place - other) > room).any() for other in taken):
+            taken.append(place)
+            left = x[row] > 0.85 * len(x)
+            ax.annotate(
+                text,
+                (x[row], y[row]),
+                (-5 if left else 5, 0),
+                textcoords="offset points",
+                ha="right" if left else "left",
+                va="center",
+                size="small",
+            )
+
+
+def _telling_ranks(n: int) -> IntArray:
+    """Return all ranks from 0 or, of very many, an even spread and the first few."""
+    if n <= 3 * _MOST_QUANTILES:
+        return np.arange(n)
+    spreads = np.linspace(1, n, _MOST_QUANTILES), np.geomspace(1, n, _MOST_QUANTILES)
+    return np.unique(np.round(spreads).astype(np.intp)) - 1

@@ -1,0 +1,104 @@
+"""The report's tables: the flagged rows with their reasons, and the columns."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from sigmahat._types import FloatArray
+from sigmahat.matrix.moments import centre
+from sigmahat.plots.style import MOST_NAMED, readable
+from sigmahat.plots.verdict import Verdict
+from sigmahat.report.subject import Subject
+
+_MOST_ROWS = 100
+_LEAST_PVALUE, _LEAST_SHARE = 1e-16, 0.01
+
+
+class Reason(NamedTuple):
+    column: str
+    value: str
+    expected: str
+    is_high: bool
+    share: float
+
+
+class FlaggedRow(NamedTuple):
+    label: str
+    distance: str
+    pvalue: str
+    reasons: list[Reason]
+
+
+def flagged_rows(verdict: Verdict) -> list[FlaggedRow]:
+    """Return the furthest flagged rows, each with the cells that account for it."""
+    rows, labels = verdict.worst[:_MOST_ROWS], verdict.labels
+    if not len(rows):
+        return []
+    reasons = defaultdict(list)
+    for cell in verdict.reasons(rows):
+        if cell["share"] < _LEAST_SHARE and cell["row"] in reasons:
+            continue
+        column = readable(labels.column_names([cell["column"]])[0], 60)
+        value, expected = cell["value"], cell["expected"]
+        digits = _digits_to_show(value - expected, beside=value)
+        numbers = _number(value, digits), _number(expected, digits)
+        reason = Reason(column, *numbers, value > expected, cell["share"])
+        reasons[cell["row"]].append(reason)
+    return [
+        FlaggedRow(
+            readable(label, 40),
+            _number(verdict.distances[row]),
+            _pvalue(verdict.pvalues[row]),
+            reasons[row],
+        )
+        for row, label in zip(rows.tolist(), labels.row_names(rows), strict=True)
+    ]
+
+
+def column_figures(subject: Subject) -> dict[str, list[str]]:
+    """Return a table of the columns; of many, those with the most suspect cells."""
+    fit, suspect = subject.fit, subject.suspect_cells
+    chosen = np.arange(len(suspect))
+    if len(chosen) > MOST_NAMED:
+        chosen = np.argsort(-suspect, kind="stable")[: MOST_NAMED // 2]
+    scales = np.sqrt(fit.scatter.block(chosen, chosen).diagonal())
+    table = {"Column": [readable(x, 60) for x in subject.labels.column_names(chosen)]}
+    if subject.table and fit.location is not None:
+        centres = fit.location[chosen]
+        digits = map(_digits_to_show, scales, centres)
+        table["Centre"] = list(map(_number, centres, digits))
+    table["Standard deviation"] = list(map(_number, scales))
+    if subject.table:
+        table["In the sample"] = [_sample_scale(subject.values[:, j]) for j in chosen]
+    for heading, counts in ("Empty", subject.empty_cells), ("Suspect", suspect):
+        if counts.any():
+            table[f"{heading} cells"] = [f"{count:,}" for count in counts[chosen]]
+    return table
+
+
+def _sample_scale(column: FloatArray) -> str:
+    values = column[~np.isnan(column)]
+    if len(values) < 2:
+        return ""
+    return _number(centre(values[:, None])[0].std(ddof=1))
+
+
+def _digits_to_show(difference: float, beside: float) -> int:
+    """Return three, or more where a large offset would hide the difference."""
+    digits = 3
+    while digits < 15 and 0 < abs(difference) < abs(beside) * 10.0 ** (1.5 - digits):
+        digits += 1
+    return digits
+
+
+def _number(value: float, digits: int = 3) -> str:
+    is_whole = value == 0 or 10 ** (digits - 1) - 0.5 <= abs(value) < 1e12
+    text = f"{value:z,.0f}" if is_whole else f"{value:#.{digits}g}"
+    return text.replace("-", "−").replace("inf", "∞")
+
+
+def _pvalue(pvalue: float) -> str:
+    if pvalue < _LEAST_PVALUE:
+        return f"< {_LEAST_PVALUE:g}".replace("-", "−")
+    return _number(pvalue, 2)
