@@ -9,7 +9,7 @@ from sklearn.covariance import OAS
 
 import sigmahat as sh
 from sigmahat import exceptions as errors
-from sigmahat._kernels.outlyingness import largest_outlyingness
+from sigmahat._kernels.projections import largest_outlyingness
 from sigmahat.outliers.laws import NullLaw
 from sigmahat.outliers.tails import fit_truncated
 from tests.data import contaminated, dataset, gaussian, with_gaps

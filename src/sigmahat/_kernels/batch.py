@@ -143,25 +143,3 @@ def _count_below(
 @kernel
 def _packed(a: int, b: int) -> int:
     return a * (a + 1) // 2 + b
-
-
-@kernel
-def mark_beyond(projections: Float32Array, cut: float) -> None:
-    """Replace each projection by 1 if it is past the cut, else by 0."""
-    limit = np.float32(cut)
-    for i in range(len(projections)):
-        for s in range(projections.shape[1]):
-            projections[i, s] = projections[i, s] > limit
-
-
-@kernel
-def turn(directions: Float32Array, pulls: Float32Array, discount: float) -> None:
-    """Replace each direction by the unit vector along ``pull - discount * itself``."""
-    for s in range(directions.shape[1]):
-        squares = 1e-60
-        for a in range(len(directions)):
-            directions[a, s] = pulls[a, s] - discount * directions[a, s]
-            squares += float(directions[a, s]) ** 2
-        scale = 1 / np.sqrt(squares)
-        for a in range(len(directions)):
-            directions[a, s] *= scale

@@ -63,9 +63,8 @@ def classical_bulk(Z: FloatArray, kept: BoolArray, blur: FloatArray) -> Bulk:
     m, p = np.count_nonzero(kept), Z.shape[1]
     location, products = _moments(Z, kept, m)
     covariance = products / (m - 1)
-    if blur.ndim == 2:
-        covariance += blur
-    covariance.flat[:: p + 1] += _LEAST_VARIANCE + (blur if blur.ndim == 1 else 0)
+    covariance += blur if blur.ndim == 2 else np.diag(blur)
+    covariance.ravel()[:: p + 1] += _LEAST_VARIANCE
     lower = lapack.dpotrf(covariance, lower=True, clean=True)[0]
     whitening = lapack.dtrtri(lower, lower=True)[0].T
     distances = np.empty(len(Z))
@@ -141,7 +140,7 @@ def _blocks(Z: FloatArray) -> list[slice]:
 
 
 def _moments(Z: FloatArray, kept: BoolArray, m: int) -> tuple[FloatArray, FloatArray]:
-    location, products = kept @ Z / m, np.zeros((Z.shape[1],) * 2)
+    location, products = np.dot(kept / m, Z), np.zeros((Z.shape[1],) * 2)
     for block in _blocks(Z):
         centred = Z[block].compress(kept[block], axis=0)
         centred -= location

@@ -88,13 +88,18 @@ def matched_law(mean: float, p: int, m: int, second: float, third: float) -> Nul
     return NullLaw(mean * (nu - 2) / (nu * p), p, nu, skew=skew * (skew > most_of_f))
 
 
-def discovery_threshold(pvalues: FloatArray, fdr: float, tests: int = 0) -> float:
-    """Return the p-value up to which Benjamini and Hochberg's rule rejects.
+def count_discoveries(pvalues: FloatArray, fdr: float, tests: int) -> int:
+    """Return how many of `tests` Benjamini and Hochberg's rule rejects.
 
-    With no discovery it is that of a first one, ``fdr / tests``. `pvalues` may
-    leave out those above `fdr`, if `tests` gives the whole number.
+    `pvalues` may leave out those above `fdr`.
     """
-    tests = tests or max(1, np.count_nonzero(~np.isnan(pvalues)))
-    ordered = np.sort(pvalues[pvalues <= fdr])
-    passing = np.flatnonzero(ordered * tests <= fdr * np.arange(1, len(ordered) + 1))
-    return fdr * (int(passing[-1]) + 1 if len(passing) else 1) / tests
+    ordered = pvalues[pvalues <= fdr]
+    ordered.sort()
+    (passing,) = (ordered * (tests / fdr) <= np.arange(1, len(ordered) + 1)).nonzero()
+    return int(passing[-1]) + 1 if len(passing) else 0
+
+
+def discovery_threshold(pvalues: FloatArray, fdr: float, tests: int = 0) -> float:
+    """Return the p-value up to which that rule rejects, or would reject a first."""
+    tests = tests or max(1, int(np.count_nonzero(~np.isnan(pvalues))))
+    return fdr * max(1, count_discoveries(pvalues, fdr, tests)) / tests

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sigmahat._kernels.jit import plain
-from sigmahat._kernels.outlyingness import largest_outlyingness
+from sigmahat._kernels.projections import largest_outlyingness
 from sigmahat._types import BoolArray, FloatArray
 from sigmahat.matrix import Gram
 from sigmahat.robust.splits import larger_sides
@@ -30,7 +30,7 @@ def screen(Z: FloatArray) -> tuple[FloatArray, BoolArray]:
     by_norm = np.argsort(-np.einsum("ij,ij->j", white, white))
     order = by_norm[np.argsort(np.arange(n) % (1 + n // _STARTING_ROWS), kind="stable")]
     ordered, axes = white.take(order, axis=1).astype(np.float32), centred[order]
-    sides = np.concatenate([larger_sides(ordered, _SPLITS, axes, cut) for cut in _CUTS])
+    sides = larger_sides(ordered, _SPLITS, axes, _CUTS)
     directions = sides @ ordered.T
 
     projections = plain(np.concatenate([directions @ white, white]))

@@ -15,7 +15,7 @@ from sigmahat.outliers.bulk import (
     is_tall,
     ridge_bulk,
 )
-from sigmahat.outliers.laws import NullLaw, discovery_threshold
+from sigmahat.outliers.laws import NullLaw, count_discoveries
 from sigmahat.outliers.screen import screen
 from sigmahat.robust.ellipsoid import smallest
 from sigmahat.robust.reweighting import consistency_factor
@@ -102,7 +102,10 @@ def _select_classically(
     outlyingness, group = screen(sample)
     core[rows] = smallest(outlyingness, max(int(_CORE_SHARE * len(sample)), p + 3))
     found = reweighting.settle(core.copy())
-    if group.mean() > 0.2 and found.bulk.kept[rows][group].mean() > 0.1:
+    if (
+        5 * np.count_nonzero(group) > len(group)
+        and found.bulk.kept[rows][group].mean() > 0.1
+    ):
         h = (sum(sample.shape) + 1) // 2
         core[rows] = mcd_subset(sample, h, n_starts=0)
         second = reweighting.settle(core)
@@ -166,5 +169,4 @@ def _cut_off(distances: FloatArray, law: NullLaw) -> float:
     n = len(distances)
     fdr = 0.1 * min(1, n / 30) ** 2  # a few rows can always be made to look outlying
     pvalues = law.pvalues(distances[distances > law.critical(fdr)])
-    threshold = discovery_threshold(pvalues, fdr, n)
-    return fdr * (np.count_nonzero(pvalues <= threshold) + 1) / n
+    return fdr * (count_discoveries(pvalues, fdr, n) + 1) / n

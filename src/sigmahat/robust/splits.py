@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from sigmahat._kernels.batch import mark_beyond, turn
+from sigmahat._kernels.projections import mark_beyond, turn
 from sigmahat._types import BoolArray, Float32Array, FloatArray
 
 # In standard deviations: between the two groups for any share from 10% to 50%.
@@ -22,27 +22,34 @@ _DIRECTIONS, _STEPS = 32, 10
 
 
 def larger_sides(
-    white: Float32Array, count: int, axes: FloatArray | None = None, cut: float = _CUT
+    white: Float32Array,
+    count: int,
+    axes: FloatArray | None = None,
+    cuts: tuple[float, ...] = (_CUT,),
 ) -> BoolArray:
     """Return masks of the rows on the larger side of the `count` cleanest cuts found.
 
     The rows are the columns of `white`, in random order, with mean 0 and covariance
     I. Directions start at the first rows, and along each column of `axes`, which
-    holds the same rows in other coordinates.
+    holds the same rows in other coordinates. Each of `cuts` gives `count` masks.
     """
-    n = white.shape[1]
-    pulls = white.take(np.arange(_DIRECTIONS), axis=1, mode="wrap")
+    n, rows = white.shape[1], np.ascontiguousarray(white.T)
+    starts = [rows.take(np.arange(_DIRECTIONS), axis=0, mode="wrap")]
     if axes is not None:
-        along = white @ (axes - axes[0])
-        along /= np.abs(along).max(axis=0) + 1e-300
-        pulls = np.concatenate([pulls, along, -along], axis=1, dtype=np.float32)
-    directions, averaging = np.zeros_like(pulls), white / n
+        along = (axes - axes[0]).T @ rows
+        along /= np.abs(along).max(axis=1, keepdims=True) + 1e-300
+        starts += [along, -along]
+    pulls = np.concatenate(starts * len(cuts), dtype=np.float32)
+    limits = np.array(cuts, np.float32).repeat(len(pulls) // len(cuts))
+    discounts = _NORMAL_PULL * np.exp(-0.5 * limits * limits)
+    directions, averaging = np.zeros(pulls.shape, np.float32), rows / n
     for _ in range(_STEPS):
-        turn(directions, pulls, _NORMAL_PULL * math.exp(-(cut**2) / 2))
-        beyond = white.T @ directions
-        mark_beyond(beyond, cut)
-        pulls = averaging @ beyond
-    shares = np.full(n, 1 / n, np.float32) @ beyond
-    explained = (pulls * pulls).sum(axis=0) / (shares * (1 - shares) + 1e-20)
-    best = np.argsort(-explained, kind="stable")[:count]
-    return beyond.T[best] == (shares[best, None] > 0.5)
+        turn(directions, pulls, discounts)
+        beyond = np.dot(directions, white)
+        mark_beyond(beyond, limits)
+        pulls = np.dot(beyond, averaging)
+    shares = beyond @ np.full(n, 1 / n, np.float32)
+    explained = np.einsum("ij,ij->i", pulls, pulls) / (shares * (1 - shares) + 1e-20)
+    ranks = (-explained).reshape(len(cuts), -1).argsort(kind="stable")[:, :count]
+    best = (ranks + np.arange(0, len(pulls), len(pulls) // len(cuts))[:, None]).ravel()
+    return beyond[best] == (shares[best, None] > 0.5)
