@@ -66,11 +66,11 @@ def follow_column(
     primal.image[j] = -1.0
     alpha, size, done, since_refresh = 1.0, np.intp(0), 0, 0
     for _ in range(1000 + 100 * len(S)):
-        drift = _aim_primal(S, primal, dual, N, size)
+        drift = _aim_primal(S, primal, dual, N, size, np.intp(1))
         if drift > (_MOST_DRIFT if since_refresh > 20 else _MOST_ERROR):
             _refresh(S, j, alpha, primal, dual, N, size)
             since_refresh = 0
-            if not _aim_primal(S, primal, dual, N, size) <= _MOST_ERROR:
+            if not _aim_primal(S, primal, dual, N, size, np.intp(3)) <= _MOST_ERROR:
                 return STALLED, alpha
         step, row, constraint = _first_stop(primal, size, scales, alpha, 1.0)
         while alpha - step <= alphas[done] + 10 * _TIE:
@@ -96,16 +96,24 @@ def follow_column(
 
 @kernel
 def _aim_primal(
-    S: FloatArray, primal: Side, dual: Side, N: FloatArray, size: int
+    S: FloatArray, primal: Side, dual: Side, N: FloatArray, size: int, rounds: int
 ) -> float:
-    """Set the speeds of b as alpha falls; return the error that N has gathered."""
+    """Set the speeds of b as alpha falls; return by how much they miss.
+
+    Each round after the first corrects the one before.
+    """
+    errors, speeds, drift = dual.speeds, primal.image_speeds, 0.0
     for k in range(size):
-        primal.speeds[k] = -dot(N[k], dual.signs, size)
-    speeds, drift = primal.image_speeds, 0.0
-    combine_rows(S, primal.members, primal.speeds, size, speeds, len(S))
-    for k in range(size):
-        drift = max(drift, abs(speeds[dual.members[k]] + dual.signs[k]))
-        speeds[dual.members[k]] = -dual.signs[k]
+        primal.speeds[k], errors[k] = 0.0, dual.signs[k]
+    for _ in range(rounds):
+        for k in range(size):
+            primal.speeds[k] -= dot(N[k], errors, size)
+        combine_rows(S, primal.members, primal.speeds, size, speeds, len(S))
+        drift = 0.0
+        for k in range(size):
+            errors[k] = speeds[dual.members[k]] + dual.signs[k]
+            drift = max(drift, abs(errors[k]))
+            speeds[dual.members[k]] = -dual.signs[k]
     return drift
 
 

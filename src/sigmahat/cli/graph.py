@@ -62,7 +62,7 @@ def graph(
 
 def _network_estimator(method: Method) -> Any:
     from sigmahat.exceptions import ParameterError
-    from sigmahat.precision.estimators import SparsePrecision
+    from sigmahat.precision.base import SparsePrecision
 
     model = method.build("graphical-lasso")
     if not isinstance(model, SparsePrecision):

@@ -117,7 +117,7 @@ class Descent:
         self._row = np.empty(p, self.W.dtype)
 
     def _tightest_gap(self) -> float:
-        """Return the exact gap too, since the bound is loose for ill-conditioned W."""
+        """Return the bound or, since ill-conditioning loosens it, the exact gap."""
         bound = _gap_bound(self._residual())
         if self.W.dtype == np.float32:
             return bound

@@ -84,7 +84,8 @@ def graphical_lasso(
         One penalty, or one per entry. There 0 leaves an edge free, and infinity
         forbids it.
     solver : {"cd", "quic"}, default="cd"
-        Block coordinate descent on the dual, or Newton steps, which are slower.
+        Block coordinate descent on the dual, or Newton steps from its first sweeps.
+        Those are slower, and hand back to descent if they stall.
     penalize_diagonal : bool, default=False
         False, as in scikit-learn, also ignores the diagonal of a matrix of
         penalties. R's glasso and QUIC penalise the diagonal.

@@ -71,7 +71,7 @@ class Newton:
         goal, DW = self.precision.copy(), np.zeros((p, p))
         tolerance = 0.1 * self._mean_violation()
         # Early models want nearly every entry, so only the most pressing are freed.
-        limit = max(12, np.count_nonzero(goal) // (2 * p))
+        limit = max(12, int(np.count_nonzero(goal)) // (2 * p))
         total = self._pass(goal, DW, limit, tolerance)
         for _ in range(_MOST_PASSES):
             moved = self._pass(goal, DW, 0, tolerance)
@@ -106,7 +106,8 @@ class Newton:
             np.abs(slope - np.copysign(penalty, self.precision)),
         )
         np.fill_diagonal(violation, np.abs(slope.diagonal()))
-        return max(float(violation.sum()) / max(np.count_nonzero(violation), 1), 1e-13)
+        count = max(int(np.count_nonzero(violation)), 1)
+        return max(float(violation.sum()) / count, 1e-13)
 
     def _cost(self, precision: FloatArray) -> float:
         sizes = np.abs(precision)

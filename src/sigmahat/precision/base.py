@@ -1,0 +1,135 @@
+"""What the sparse precision estimators share: the pilot, the tuning and the edges."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from sigmahat import _tuning
+from sigmahat._base import CovarianceEstimator
+from sigmahat._checks import check_choice
+from sigmahat._types import FloatArray, Seed
+from sigmahat.exceptions import InfeasibleError
+from sigmahat.matrix import Dense, Estimate, Inverse, Scatter, Sparse
+from sigmahat.matrix.repair import repair_estimate
+from sigmahat.notes import Note
+from sigmahat.pilot import fit_pilot
+from sigmahat.precision.network import edge_table, partial_correlations
+
+_CRITERIA = {"cv": "cross-validation", "ebic": "EBIC", "stars": "StARS"}
+_GRID = 0.8 ** np.arange(42)  # down to 1e-4
+# With no more rows than columns, smaller penalties take hundreds of slow sweeps.
+_WIDE_GRID = _GRID[_GRID > 0.003]
+
+Found = tuple[csr_array, tuple[Note, ...], dict[str, Any]]
+
+
+class SparsePrecision(CovarianceEstimator):
+    """Base of the estimators whose precision matrix is sparse.
+
+    Attributes
+    ----------
+    alpha_ : float or ndarray
+        The penalty, as given or as chosen.
+    tuning_ : Tuning or None
+        The `candidates` that were tried and their `scores`.
+    sparse_precision_ : scipy.sparse.csr_array
+    partial_correlations_ : scipy.sparse.csr_array
+        One entry per edge in each triangle, and none on the diagonal.
+    """
+
+    alpha: Any
+    pilot: Any
+    standardize: bool
+    random_state: Seed
+    n_jobs: int | None
+
+    def edges(self) -> Any:
+        """Return a frame of `source`, `target` and `partial_correlation`.
+
+        The strongest come first. It is of the library that the data came in, or
+        polars for an array.
+        """
+        self._check_fitted()
+        return edge_table(self.partial_correlations_, self._labels)
+
+    def _solve(self, S: Scatter, alpha: Any) -> Found:
+        """Return the precision, the notes and the details at one penalty."""
+        raise NotImplementedError
+
+    def _rough_path(self, S: Scatter, alphas: FloatArray) -> list[csr_array]:
+        raise NotImplementedError
+
+    def _largest_alpha(self, S: Scatter) -> float:
+        raise NotImplementedError
+
+    def _estimate(self, X: FloatArray) -> Estimate:
+        entries, pilot = self._pilot(X)
+        S, scales = pilot.standardized(self.standardize)
+        if isinstance(self.alpha, str):
+            grid = _GRID if pilot.n_samples > S.size else _WIDE_GRID
+            tuned = self._tune(X, entries, pilot, self._largest_alpha(S) * grid)
+            tuning, (precision, notes, details) = self._solve_tuned(S, tuned)
+            notes = (*tuning.notes, _report(tuning), *notes)
+        else:
+            tuning, (precision, notes, details) = None, self._solve(S, self.alpha)
+        precision = Sparse(precision).scaled(1 / scales).matrix
+        return pilot.with_scatter(
+            Inverse(Sparse(precision)),
+            *notes,
+            tuning=tuning,
+            sparse_precision=precision.copy(),
+            partial_correlations=partial_correlations(precision),
+            **details,
+        )
+
+    def _solve_tuned(
+        self, S: Scatter, tuning: _tuning.Tuning
+    ) -> tuple[_tuning.Tuning, Found]:
+        """Solve at the choice, or the next larger penalty that all rows allow."""
+        while True:
+            try:
+                return tuning, self._solve(S, tuning.best)
+            except InfeasibleError:
+                if tuning.index == 0:
+                    raise
+                tuning = replace(tuning, index=tuning.index - 1)
+
+    def _tune(
+        self, X: FloatArray, entries: Estimate, pilot: Estimate, alphas: FloatArray
+    ) -> _tuning.Tuning:
+        criteria = list(_CRITERIA) if _tuning.can_refit(self.pilot) else ["ebic"]
+        criterion = check_choice(
+            "With this pilot, a word for alpha", self.alpha, ["auto", *criteria]
+        )
+        if criterion == "auto":
+            criterion = criteria[0]
+        if criterion == "cv":
+            return _tuning.by_likelihood(self, alphas, X, entries.scatter, self.n_jobs)
+        if criterion == "stars":
+            return _tuning.by_stability(self, alphas, X, self.random_state, self.n_jobs)
+        return _tuning.by_ebic(self, alphas, pilot)
+
+    def _pilot(self, X: FloatArray) -> tuple[Estimate, Estimate]:
+        entries = fit_pilot(self.pilot, X, entries=True)
+        if entries.scatter.root() is not None:
+            return entries, entries  # singular at worst, which the penalty mends
+        entries = replace(entries, scatter=Dense(entries.scatter.to_dense()))
+        return entries, repair_estimate(entries)
+
+    def _path(self, pilot: Estimate, alphas: FloatArray) -> list[csr_array]:
+        S, scales = pilot.standardized(self.standardize)
+        return [
+            Sparse(P).scaled(1 / scales).matrix for P in self._rough_path(S, alphas)
+        ]
+
+
+def _report(tuning: _tuning.Tuning) -> Note:
+    is_last = tuning.index + 1 == len(tuning.scores)
+    return Note(
+        "tuning",
+        f"Chose alpha = {tuning.best:.3g} by {_CRITERIA[tuning.criterion]}"
+        + (", the smallest that was tried." if is_last else "."),
+        alpha=tuning.best,
+    )
