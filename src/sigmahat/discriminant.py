@@ -41,7 +41,8 @@ class FisherDiscriminant(ClassifierMixin, TableEstimator):
     ----------
     covariance_estimator : covariance estimator, default=None
         None means `NonlinearShrinkage`, or with empty cells `Auto` without its
-        cleaning. Rows that a robust estimator rejects are left out of the means too.
+        cleaning. A robust estimator is refitted about the class medians, and the
+        rows that it rejects are left out of the means too.
     priors : sequence of float, optional
         For `classes_`, summing to 1. The default is their shares of the rows.
     threshold : float, default=0.0
@@ -94,9 +95,11 @@ class FisherDiscriminant(ClassifierMixin, TableEstimator):
             self.priors_ = self._read_priors(np.bincount(members) / len(members))
             means, counts, notes = _class_means(values, members)
             self.columns_, pooled = self._pool(values - means[members])
-            support = pooled.details.get("support")
-            if support is not None and len(set(members[support])) == len(means):
-                kept = np.where(support[:, None], values, np.nan)
+            if "support" in pooled.details:
+                # Outliers drag their class's mean, and with it all of its residuals.
+                medians = _class_medians(values, members, counts)
+                self.columns_, pooled = self._pool(values - medians[members])
+                kept = np.where(pooled.details["support"][:, None], values, np.nan)
                 robust, counts, _ = _class_means(kept, members)
                 means = np.where(counts > 0, robust, means)
             self.scatter_ = pooled.scatter
@@ -238,3 +241,9 @@ def _class_means(
     text = "Some class has no value in {columns}, and takes the overall mean there."
     columns = np.flatnonzero(~counts.all(axis=0))
     return means, counts, (Note("filled", text, columns=columns),)
+
+
+def _class_medians(X: FloatArray, members: IntArray, counts: IntArray) -> FloatArray:
+    """Return each class's medians, or 0 where it has no value."""
+    groups = (np.where(count > 0, X[members == c], 0) for c, count in enumerate(counts))
+    return np.array([np.nanmedian(rows, axis=0) for rows in groups])

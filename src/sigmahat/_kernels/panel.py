@@ -51,33 +51,41 @@ def regress_series(
     series: FloatArray,
     offsets: IntArray,
     bounds: IntArray,
-    scores: FloatArray,
+    design: FloatArray,
     inverses: FloatArray,
-    moments: FloatArray,
+    coefficients: FloatArray,
+    explained: FloatArray,
     by_row: FloatArray,
 ) -> None:
-    """Set ``moments = scores @ series.T``, and add ``slopes @ series`` to `by_row`.
+    """Regress each centred series on `design`, whose first row is the constant.
 
-    A series' slopes are its matrix in `inverses` times its moments. Doing both
-    while the series is in cache reads the data once.
+    `inverses` are those of the normal matrices. While a series is in cache, it is
+    also added to `by_row`, times each slope, so that the data are read once.
     """
-    k, n = scores.shape
+    m, n = design.shape
+    moments = np.zeros(m)
     for j in range(len(series)):
         first, stop = bounds[offsets[j], 0], bounds[offsets[j + 1] - 1, 1]
         length = min(n, stop - first + (first - stop) % _STRIDE)
-        first = min(first, n - length)
-        start, values = np.uintp(first), series[j, first : first + length]
-        for a in range(k):
-            total = 0.0
-            for t in range(len(values)):
-                total += values[t] * scores[a, start + np.uintp(t)]
-            moments[a, j] = total
-        for a in range(k):
+        start = np.uintp(min(first, n - length))
+        span = range(start, start + np.uintp(length))
+        for a in range(1, m, 2):  # two at a time, to load each value half as often
+            b = min(a + 1, m - 1)
+            one = other = 0.0
+            for t in span:
+                one += series[j, t] * design[a, t]
+                other += series[j, t] * design[b, t]
+            moments[a], moments[b] = one, other
+        for a in range(m):
             slope = 0.0
-            for b in range(k):
-                slope += inverses[a, b, j] * moments[b, j]
-            for t in range(len(values)):
-                by_row[a, start + np.uintp(t)] += slope * values[t]
+            for b in range(1, m):
+                slope += inverses[a, b, j] * moments[b]
+            coefficients[a, j] = slope
+            explained[j] += slope * moments[a]
+        for a in range(1, m):
+            slope = coefficients[a, j]
+            for t in span:
+                by_row[a - 1, t] += slope * series[j, t]
 
 
 @kernel
@@ -141,13 +149,14 @@ def outer_sums_by_row(
 
 
 @kernel
-def invert_each(matrices: FloatArray) -> None:
-    """Invert a stack of positive definite matrices in place, by Gauss and Jordan."""
+def invert_each(matrices: FloatArray, ridge: FloatArray) -> None:
+    """Add `ridge` to each diagonal and invert in place, by Gauss and Jordan."""
     m, n = len(matrices), matrices.shape[2]
     factors = np.empty(n)
     for pivot in range(m):
         for i in range(n):
-            factors[i], matrices[pivot, pivot, i] = 1 / matrices[pivot, pivot, i], 1.0
+            factors[i] = 1 / (matrices[pivot, pivot, i] + ridge[pivot])
+            matrices[pivot, pivot, i] = 1.0
         for b in range(m):
             for i in range(n):
                 matrices[pivot, b, i] *= factors[i]

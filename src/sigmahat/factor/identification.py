@@ -46,6 +46,6 @@ def _is_rigid(pattern: Pattern, k: int) -> bool:
     blocks = pattern.by_row(loadings, loadings)
     curvature = Curvature(pattern, design, inverses, loadings, blocks)
     # What the solve cannot recover of a random step lies in the null space.
-    unseen = step - curvature.solve(curvature @ step, ridge=0.0, accuracy=1e-10)
+    unseen = step - curvature.solve(curvature.respond(step)[0], 0.0, accuracy=1e-10)[0]
     unseen -= unseen @ np.linalg.pinv(design) @ design
     return bool(np.abs(unseen).max() < 1e-3)

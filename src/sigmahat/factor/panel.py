@@ -92,25 +92,29 @@ class Panel:
         return cls(series, pattern, counts, means, scales)
 
     def regress(
-        self, scores: FloatArray, inverses: FloatArray
-    ) -> tuple[FloatArray, FloatArray]:
-        """Return ``scores @ series.T``, and ``times(inverses, that) @ series``."""
+        self, design: FloatArray, inverses: FloatArray
+    ) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Regress each column on a constant and the other rows of `design`.
+
+        Return the coefficients, the explained sums of squares, and the slopes times
+        `series`.
+        """
+        (m, n), p = design.shape, len(self.series)
         runs = self.pattern.offsets, self.pattern.bounds
-        results = np.empty(inverses.shape[1:]), np.zeros(scores.shape)
-        kernels.regress_series(self.series, *runs, scores, plain(inverses), *results)
+        results = np.empty((m, p)), np.zeros(p), np.zeros((m - 1, n))
+        kernels.regress_series(self.series, *runs, design, inverses, *results)
         return results
 
 
 def inverted(matrices: FloatArray, ridge: FloatArray | float) -> FloatArray:
-    """Return the inverses of a stack of shape (m, m, n), with a ridge added."""
+    """Return the inverses of a positive definite stack (m, m, n), plus a ridge."""
     inverses = matrices.copy()
-    np.einsum("aan->na", inverses)[:] += ridge
-    kernels.invert_each(inverses)
+    kernels.invert_each(inverses, np.zeros(len(matrices)) + ridge)
     return inverses
 
 
 def times(matrices: FloatArray, vectors: FloatArray) -> FloatArray:
     """Multiply each matrix of a stack (a, b, n) by its vector in (b, n)."""
     products = np.zeros((len(matrices), vectors.shape[1]))
-    kernels.multiply_each(plain(matrices), plain(vectors), products)
+    kernels.multiply_each(matrices, vectors, products)
     return products

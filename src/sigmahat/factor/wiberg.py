@@ -17,6 +17,7 @@ from sigmahat.factor.panel import Panel, Pattern, inverted, times
 _FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 2e-3, 1e-7, 1e8
 _STEP_ACCURACY = 0.2
 _OVERSAMPLING = 3
+_TINY = 1e-100
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,36 +30,40 @@ class Curvature:
     loadings: FloatArray
     blocks: FloatArray  # each row's normal matrix, were the loadings held fixed
 
-    def absorbed(self, step: FloatArray) -> FloatArray:
-        """Return how far intercepts and loadings fall when the scores take `step`."""
+    def respond(self, step: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the matrix times `step`, and the fall in coefficients that it causes."""
         crossed = self.pattern.by_column(self.design, step)
-        return times(self.inverses, times(crossed, self.loadings))
+        fall = times(self.inverses, times(crossed, self.loadings))
+        given_back = times(self.pattern.by_row(self.loadings, fall), self.design)
+        return times(self.blocks, step) - given_back, fall
 
-    def __matmul__(self, step: FloatArray) -> FloatArray:
-        given_back = self.pattern.by_row(self.loadings, self.absorbed(step))
-        return times(self.blocks, step) - times(given_back, self.design)
+    def solve(
+        self, right: FloatArray, ridge: float, accuracy: float
+    ) -> tuple[FloatArray, FloatArray]:
+        """Solve with `ridge` added, by conjugate gradients scaled by the blocks.
 
-    def solve(self, right: FloatArray, ridge: float, accuracy: float) -> FloatArray:
-        """Solve with `ridge` added, by conjugate gradients scaled by the blocks."""
+        Return the step in the scores, and the loadings that would go with it.
+        """
         preconditioner = inverted(self.blocks, ridge)
-        solution, residual = np.zeros_like(right), right.copy()
+        solution, loadings, residual = np.zeros(right.shape), self.loadings, right
         direction = times(preconditioner, residual)
         size = np.vdot(residual, direction)
         enough = accuracy**2 * size
         for _ in range(5 * right.size):
-            if not size > enough:
-                break
-            image = self @ direction + ridge * direction
+            image, fall = self.respond(direction)
+            image += ridge * direction
             bend = np.vdot(direction, image)
             if not bend > 0:
                 break
             length = size / bend
             solution += length * direction
-            residual -= length * image
+            loadings, residual = loadings - length * fall[1:], residual - length * image
             scaled = times(preconditioner, residual)
             size, previous = np.vdot(residual, scaled), size
+            if size <= enough:
+                break
             direction = scaled + size / previous * direction
-        return solution
+        return solution, loadings
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,12 +107,15 @@ class Problem:
             curvature, descent = self._linearise(point)
             ridge = self.alpha * self.aspect
             ridge += damping * curvature.blocks.trace().sum() / descent.size
-            step = curvature.solve(descent, ridge, _STEP_ACCURACY)
+            step, loadings = curvature.solve(descent, ridge, _STEP_ACCURACY)
             if np.vdot(step, descent) < tol * point.objective + rounding:
                 return point, n_steps, True
             if slow_steps:
-                step += slow_steps / (slow_steps + 3) * _drift(previous, point)
-            loadings = point.loadings - curvature.absorbed(step)[1:]
+                drift = slow_steps / (slow_steps + 3) * _drift(previous, point)
+                step, loadings = (
+                    step + drift,
+                    loadings - curvature.respond(drift)[1][1:],
+                )
             trial = self.evaluate(self._balanced(point.scores + step, loadings))
             gain = point.objective - trial.objective
             if gain > 0:
@@ -128,10 +136,8 @@ class Problem:
         ridge = np.full(len(design), self.alpha)
         ridge[0] = 0
         inverses = inverted(self.panel.pattern.by_column(design, design), ridge)
-        # The columns are centred, so their moments with the constant are zero.
-        moments, weighted = self.panel.regress(design[1:], inverses[1:, 1:])
-        coefficients = times(inverses[:, 1:], moments)
-        unexplained = self.panel.counts - 1 - (coefficients[1:] * moments).sum(axis=0)
+        coefficients, explained, weighted = self.panel.regress(design, inverses)
+        unexplained = self.panel.counts - 1 - explained
         penalty = self.alpha * self.aspect * np.vdot(scores, scores)
         objective = float(unexplained.sum() + penalty)
         return Point(design, inverses, coefficients, unexplained, weighted, objective)
@@ -157,10 +163,11 @@ class Problem:
         """Approximate the leading components of the panel with zeros in its gaps."""
         p, n = self.panel.series.shape
         m = min(k + _OVERSAMPLING, n)
-        identities = np.repeat(np.eye(m)[:, :, None], p, axis=2)
+        identities = np.repeat(np.eye(m + 1)[:, :, None], p, axis=2)
         basis = np.random.default_rng(0).standard_normal((m, n))
         for _ in range(2):
-            squares, basis = _row_svd(self.panel.regress(basis, identities)[1])[1:]
+            product = self.panel.regress(with_ones(basis), identities)[2]
+            _, squares, basis = _row_svd(product)
         return basis[:k] * (squares[:k, None] / self.aspect) ** 0.25
 
 
@@ -182,9 +189,14 @@ def product_svd(
 
 
 def _row_svd(rows: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-    # LAPACK is quickest on a tall matrix in column order, which the transpose is.
-    right, values, left, _ = lapack.dgesvd(rows.T, full_matrices=False)
-    return left.T, values, right.T
+    """Return the thin SVD of a few long rows, through their small cross-product.
+
+    That loses singular values below 1e-7 of the largest, which are raised to it.
+    """
+    squares, left, _ = lapack.dsyev(rows @ rows.T)
+    values = np.sqrt(np.maximum(squares[::-1], 1e-14 * squares[-1] + _TINY))
+    left = left[:, ::-1]
+    return left, values, (left / values).T @ rows
 
 
 def _drift(previous: Point, point: Point) -> FloatArray:

@@ -31,7 +31,7 @@ class Portfolio:
         """The share of wealth in each asset; they sum to 1."""
         return self._model.labels.per_column(self._weights.copy())
 
-    @cached_property
+    @property
     def risk(self) -> float:
         """The standard deviation to expect, by cross-validation.
 
@@ -61,7 +61,8 @@ class Portfolio:
     @property
     def notes(self) -> list[Note]:
         """Everything that was dropped, filled, repaired or chosen."""
-        return self._model.labels.on(self._model.notes)
+        doubts = self._model.doubts(self._weights, self.in_sample_risk)
+        return self._model.labels.on(self._model.notes + doubts)
 
     def to_frame(self) -> Any:
         """Return each asset's name, weight and risk contribution."""

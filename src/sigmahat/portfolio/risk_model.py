@@ -1,7 +1,6 @@
 """The covariance behind a portfolio, and the forecast of optimised weights' risk."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -41,6 +40,7 @@ _NO_FORECAST = (
 )
 _ENOUGH_RETURNS = 10
 _RECENT_PERIODS = 5
+_MUCH_RISKIER = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,8 +119,7 @@ class RiskModel:
             raise ParameterError(_NO_FORECAST)
         squares = rows = 0.0
         with self.labels.naming_errors():
-            refits = self.refitter.refits
-            for refit in refits:
+            for refit in self.refitter.refits():
                 weights = self._reoptimise(refit, target, long_only)
                 returns, shares = _replicated_returns(refit, weights)
                 squares, rows = squares + returns @ returns, rows + shares.sum()
@@ -130,6 +129,23 @@ class RiskModel:
                 "its risk. Supply more rows."
             )
         return float(np.sqrt(squares / (rows - 1)))
+
+    def doubts(self, weights: FloatArray, risk: float) -> tuple[Note, ...]:
+        """Note if the weights were far riskier on the rows as given than as fitted."""
+        if self.refitter is None:
+            return ()
+        gains = np.nan_to_num(self.refitter.returns) * weights
+        history = gains.sum(axis=1)
+        if history.std() < _MUCH_RISKIER * risk:
+            return ()
+        row = np.abs(history - np.median(history)).argmax()
+        text = (
+            f"On the returns as given these weights had a risk of {history.std():.3g}, "
+            "most of all through {cells}. The risk figures treat such returns as "
+            "errors: if they are real, the portfolio is that much riskier."
+        )
+        column = np.abs(gains[row]).argmax()
+        return (Note("riskier_history", text, rows=[row], columns=[column]),)
 
     def _reoptimise(
         self, refit: Refit, target: float | None, long_only: bool
@@ -142,7 +158,7 @@ class RiskModel:
         return least_risk_at(refit.scatter, means, target, long_only)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Refitter:
     """The fits without each fold, made when first needed."""
 
@@ -151,9 +167,15 @@ class Refitter:
     estimate: Estimate
     n_folds: int
     n_jobs: int | None
+    _refits: list[Refit] | None = None
 
-    @cached_property
     def refits(self) -> list[Refit]:
+        # Before Python 3.12, cached_property would make a backtest's threads queue.
+        if self._refits is None:
+            self._refits = self._fit_folds()
+        return self._refits
+
+    def _fit_folds(self) -> list[Refit]:
         estimator, X = self.estimator, self.returns
         if hasattr(estimator, "_for_refits"):
             # A recording error among the held-out returns is no risk of the portfolio.

@@ -15,6 +15,11 @@ from sigmahat.matrix.cholesky import LEAST_PIVOT, Cholesky
 from sigmahat.notes import Note, counted
 from sigmahat.regression import Coefficients
 
+_TOO_MANY = (
+    "The loadings are zero or collinear: the returns have fewer distinct factors than "
+    "were asked for. Ask for fewer."
+)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class APTResult:
@@ -155,6 +160,9 @@ def _first_step(X: FloatArray, k: int, alpha: float) -> _FactorPanel:
     fit = estimate_with(IncompletePCA(k, alpha), X[:, assets])
     scores, loadings = fit.details["scores"], fit.details["loadings"]
     fitted = ~np.isnan(loadings[:, 0])
+    shares = np.nanmean((loadings.T / fit.details["scale"]) ** 2, axis=1)
+    if shares.min() < LEAST_PIVOT:
+        raise SingularError(_TOO_MANY)
     assets, noise = assets[fitted], fit.details["noise_variance"][fitted]
     listed = ~np.isnan(X[:, assets]) & ~np.isnan(scores[:, :1])
     design = np.column_stack([np.ones(len(X)), np.nan_to_num(scores)])
@@ -178,10 +186,7 @@ def _second_step(
     outer, moments = _outer(Z), (X @ Z)[:, :, None]
     plain = _sums(listed, outer)
     if not _definite(plain, plain):
-        raise SingularError(
-            "The loadings are collinear: the returns have fewer distinct factors "
-            "than were asked for. Ask for fewer."
-        )
+        raise SingularError(_TOO_MANY)
     counts, k = listed.sum(axis=1), Z.shape[1] - 1
     fitted = np.linalg.solve(plain, moments)[:, :, 0] @ Z.T
     residual = (listed * (X - fitted) ** 2).sum(axis=1)

@@ -135,8 +135,8 @@ class _Equation:
 
     root: float
     terms: FloatArray
-    slope: float  # of the sum in the ratio, negated
-    by_mean: FloatArray  # the derivatives of each term
+    slopes: FloatArray  # the derivatives of each term: in the ratio, negated
+    by_mean: FloatArray
     by_sd: FloatArray
 
 
@@ -144,6 +144,7 @@ class _Equation:
 class _Fit:
     ratio: float
     by_period: FloatArray  # each period's influence on the ratio
+    variance: float
     between_assets: float  # the variance that assets' true differences add
     n_periods: int
     n_assets: int
@@ -154,18 +155,18 @@ class _Fit:
 
 
 def _least_squares(n: IntArray, means: FloatArray, sds: FloatArray) -> _Equation:
-    slope, means = n @ sds**2, means / _sd_bias(n)
-    root = n @ (means * sds) / slope
+    slopes, means = n * sds**2, means / _sd_bias(n)
+    root = n @ (means * sds) / slopes.sum()
     terms, by_mean = n * sds * (means - root * sds), n * sds / _sd_bias(n)
-    return _Equation(root, terms, slope, by_mean, n * (means - 2 * root * sds))
+    return _Equation(root, terms, slopes, by_mean, n * (means - 2 * root * sds))
 
 
 def _ratio_of_sums(n: IntArray, means: FloatArray, sds: FloatArray) -> _Equation:
     weights = n / _sd_bias(n)
-    slope = weights @ sds
-    root = n @ means / slope
-    terms = n * means - root * weights * sds
-    return _Equation(root, terms, slope, n.astype(np.float64), -root * weights)
+    slopes = weights * sds
+    root = n @ means / slopes.sum()
+    terms = n * means - root * slopes
+    return _Equation(root, terms, slopes, n.astype(np.float64), -root * weights)
 
 
 def _robust(n: IntArray, means: FloatArray, sds: FloatArray) -> _Equation:
@@ -179,9 +180,9 @@ def _robust(n: IntArray, means: FloatArray, sds: FloatArray) -> _Equation:
         if abs(step) <= 1e-12 * limit or root + step == root:
             break
         root += step
-    inside = n * (np.abs(ratios - root) <= limit)
+    inside = np.where(np.abs(ratios - root) <= limit, n, 0.0)
     by_sd = -inside * ratios / sds
-    return _Equation(root, terms, inside.sum(), inside * per_mean, by_sd)
+    return _Equation(root, terms, inside, inside * per_mean, by_sd)
 
 
 _METHODS = {
@@ -210,31 +211,34 @@ def _fit(X: FloatArray, method: str, who: str, least: int) -> _Fit:
     sds = np.sqrt(squares.sum(axis=0) / (n - 1))
     equation = _METHODS[method](n, means, sds)
 
-    weights = 1 / (equation.slope * np.sqrt(n * (n - 1)))
+    slope = equation.slopes.sum()
+    weights = 1 / (slope * np.sqrt(n * (n - 1)))
     squares -= observed * (sds**2 * (n - 1) / n)
     influence = centred * (weights * equation.by_mean)
     influence += squares * (weights * equation.by_sd / (2 * sds))
-    by_asset = p / (p - 1) * ((equation.terms / equation.slope) ** 2).sum()
-    between = max(0.0, float(by_asset - np.vdot(influence, influence)))
+    by_period = influence.sum(axis=1)
+    by_asset = p / (p - 1) * ((equation.terms / slope) ** 2).sum()
+    variance = by_period @ by_period + max(0, by_asset - np.vdot(influence, influence))
+    # The terms lack what all assets share, since the fit absorbs it. That is nothing
+    # beside the market's share of the variance, but between groups the market cancels.
+    influence -= np.outer(by_period, equation.slopes / slope)
+    between = max(0.0, float(by_asset - p / (p - 1) * np.vdot(influence, influence)))
     n_periods = int(observed.any(axis=1).sum())
-    return _Fit(float(equation.root), influence.sum(axis=1), between, n_periods, p)
-
-
-def _covariance(fits: list[_Fit]) -> FloatArray:
-    influence = np.array([fit.by_period for fit in fits])
-    return influence @ influence.T + np.diag([fit.between_assets for fit in fits])
+    return _Fit(float(equation.root), by_period, variance, between, n_periods, p)
 
 
 def _tabulate(names: list[Any], fits: list[_Fit]) -> Coefficients:
-    ratios, dof = np.array([(fit.ratio, fit.dof) for fit in fits]).T
-    return Coefficients(names, ratios, np.sqrt(_covariance(fits).diagonal()), dof)
+    ratios, variances, dof = np.array([(f.ratio, f.variance, f.dof) for f in fits]).T
+    return Coefficients(names, ratios, np.sqrt(variances), dof)
 
 
 def _agreement(fits: list[_Fit]) -> float:
     """Return the p-value of Hotelling's test on the differences between groups."""
     contrasts = np.diff(np.eye(len(fits)), axis=0)
     differences = contrasts @ [fit.ratio for fit in fits]
-    factor = Cholesky.attempt(contrasts @ _covariance(fits) @ contrasts.T)
+    influence = np.array([fit.by_period for fit in fits])
+    covariance = influence @ influence.T + np.diag([f.between_assets for f in fits])
+    factor = Cholesky.attempt(contrasts @ covariance @ contrasts.T)
     q = len(differences)
     n_periods = max(fit.n_periods for fit in fits)
     dof = min(n_periods - 1, sum(fit.n_assets - 1 for fit in fits))

@@ -10,7 +10,7 @@ from sigmahat._checks import check_memory
 from sigmahat._types import FloatArray, IntArray
 from sigmahat.exceptions import InputError, SingularError, TooFewRowsError
 from sigmahat.matrix import Scatter
-from sigmahat.matrix.cholesky import Cholesky
+from sigmahat.matrix.cholesky import LEAST_PIVOT, Cholesky
 from sigmahat.matrix.observed import _patterns, complete
 from sigmahat.regression.system import System
 
@@ -59,7 +59,16 @@ class Separate:
                 columns=collinear,
             )
         moments = np.einsum("jta,tj->ja", X, system.responses)
-        return np.linalg.solve(normals, moments[:, :, None])[:, :, 0][system.used]
+        coefficients = np.linalg.solve(normals, moments[:, :, None])[:, :, 0]
+        left = np.nansum(system.residuals(coefficients) ** 2, axis=0)
+        exact = left <= LEAST_PIVOT**2 * (system.responses**2).sum(axis=0)
+        if exact.any():
+            raise SingularError(
+                "The regressors explain {columns} of y exactly, so there is no error "
+                "to weigh. Leave identities out.",
+                columns=np.flatnonzero(exact),
+            )
+        return coefficients[system.used]
 
     def residuals(self, coefficients: FloatArray) -> FloatArray:
         padded = np.zeros(self.system.used.shape)

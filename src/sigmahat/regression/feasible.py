@@ -1,5 +1,6 @@
 """Generalised least squares and seemingly unrelated regressions."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -146,13 +147,16 @@ def gls(
 def _fit(design: Design, estimator: Any, method: str, n_jobs: int | None) -> Regression:
     check_choice("method", method, ["auto", "two_step", "cross_validated"])
     system = design.system
-    estimator = Blend(n_jobs=n_jobs) if estimator is None else estimator
+    tuned = estimator is None
+    estimator = Blend(n_jobs=n_jobs) if tuned else estimator
     with system.labels.naming_errors():
         step = _Step.after(design, design.least_squares(), estimator)
         method, caveats = _choose(method, estimator, step.scatter, system)
         if method == "two_step":
             variances = step.factor.inverse().diagonal()
         else:
+            if tuned:  # once is enough, and it takes most of the time
+                estimator = Blend(step.details["weights"], n_jobs)
             # With few periods the weights lean towards the fit whose residuals made
             # them. A second round forgets most of the error of least squares.
             previous, step = step, _Step.after(design, step.coefficients, estimator)
@@ -182,6 +186,7 @@ class _Step:
     residuals: FloatArray
     scatter: Scatter
     factor: Cholesky
+    details: Mapping[str, Any]
     notes: tuple[Note, ...]
 
     @classmethod
@@ -189,16 +194,24 @@ class _Step:
         """Refit, weighted by the covariance of the residuals from `start`."""
         residuals = design.residuals(start)
         n, p = residuals.shape
+        details: Mapping[str, Any] = {}
         if is_given(estimator):
             scatter, _, notes = read_covariance(estimator, design.system.labels, p)
         else:
             check_observed(residuals)
             estimate = estimate_with(estimator, _unbiased(design, residuals))
-            scatter, notes = estimate.scatter, estimate.notes
+            scatter, notes, details = estimate.scatter, estimate.notes, estimate.details
         factor = _factorise(design, scatter)
         scores = design.scores(weighted(scatter, residuals), np.arange(n))
         coefficients = start + factor.solve(scores.sum(axis=0))
-        return cls(coefficients, design.residuals(coefficients), scatter, factor, notes)
+        return cls(
+            coefficients,
+            design.residuals(coefficients),
+            scatter,
+            factor,
+            details,
+            notes,
+        )
 
 
 def _choose(
