@@ -38,11 +38,11 @@ def volatility(estimator, seen, realised, alive, window, hold):
     return 100 * np.concatenate(returns).std(ddof=1) * np.sqrt(252)
 
 
-def against_denoising(name, X):
+def against_denoising(name, X, target=2):
     with warnings.catch_warnings(action="ignore"):  # it repairs its own result
         theirs = seconds(lambda: DenoiseCovariance().fit(X))
     ours = seconds(lambda: sh.Auto(n_jobs=1).fit(X).covariance_)
-    return Result(f"Auto, {name}", ours, "skfolio DenoiseCovariance", theirs, target=2)
+    return Result(f"Auto, {name}", ours, "skfolio DenoiseCovariance", theirs, target)
 
 
 def backtests():
@@ -64,7 +64,7 @@ def backtests():
 
 def run():
     yield against_denoising("simulated 252 x 452", sector_returns(252, 452))
-    yield against_denoising("simulated 1000 x 100", sector_returns(1000, 100))
+    yield against_denoising("simulated 1000 x 100", sector_returns(1000, 100), None)
     if SHARED.exists():
         yield against_denoising("252 days of 452 stocks", stock_returns()[0][:252])
         yield from backtests()

@@ -57,6 +57,7 @@ def assert_sound(model):
     ("truth", "n", "p", "repeats", "empty", "most"),
     [
         ("identity", 60, 200, 1, 0, 1.25),
+        ("identity", 25, 2, 40, 0, 1.4),
         ("identity", 100, 10, 10, 0, 1.4),
         ("dense", 30, 3, 60, 0, 1.3),
         ("dense", 80, 80, 1, 0, 1.1),

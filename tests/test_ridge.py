@@ -111,3 +111,13 @@ def test_what_needs_an_inverse_is_refused_without_one():
 def test_few_rows_get_a_warning():
     with pytest.warns(DataWarning, match="With 12 rows"):
         sh.RidgePrecision().fit(TALL[:12])
+
+
+def test_noise_in_a_flat_risk_curve_does_not_inflate_the_variances():
+    model = sh.RidgePrecision().fit(gaussian(20, 2000, seed=2))
+    assert model.scatter_.diagonal().mean() < 1.6
+
+
+def test_orthogonal_rows_give_the_diagonal():
+    X = np.eye(25)
+    assert_allclose(sh.RidgePrecision().fit(X).covariance_, X / 25, atol=1e-3)

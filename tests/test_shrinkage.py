@@ -195,6 +195,13 @@ def test_a_tenth_of_the_cells_empty_less_than_doubles_the_loss(model, shape):
     assert kl_loss(model.fit(with_gaps(X)), truth) < 2 * whole
 
 
+@pytest.mark.filterwarnings("ignore:With 3 rows")
+@pytest.mark.parametrize("kind", [sh.NonlinearShrinkage, sh.RidgePrecision])
+def test_a_wide_pilot_of_full_rank_is_not_cut(kind):
+    model = kind(pilot=sh.Precomputed(np.eye(5), n_samples=3)).fit(gaussian(9, 5))
+    assert np.linalg.eigvalsh(model.covariance_)[0] > 0.1
+
+
 def test_leave_one_out_gives_way_when_cells_are_empty():
     model = sh.NonlinearShrinkage(method="loo").fit(with_gaps(gaussian(30, 3)))
     assert model.method_ == "qis"

@@ -52,11 +52,9 @@ class Blend(CovarianceEstimator):
         )
         if filled.lacking is not None:
             terms.append((1.0, Dense(filled.lacking)))
+        note = Note("blend", f"Took the covariance {shares}.", n_factors=count)
         details = {"n_factors": count, "weights": weights._asdict()}
-        notes = (
-            *filled.notes,
-            Note("blend", f"Took the covariance {shares}.", **details),
-        )
+        notes = (*filled.notes, note)
         return Estimate(
             parts.location, weighted_sum(terms), count_observed(X), notes, details
         )

@@ -12,17 +12,20 @@ from sigmahat.outliers.detection import LEAST_ROWS, Detection, detect
 from sigmahat.outliers.laws import discovery_threshold
 from sigmahat.outliers.standardized import standardize
 
-_FDR = 0.05
 _EXTREME = 6.0  # in MADs for a value, in standard deviations for a residual
 # More suspect cells than this share distort the verdict on rows, which is redone.
 _MANY_CELLS = 0.002
+# In a smaller table one false alarm sets off others, so it takes more to convict:
+# a lower false discovery rate for rows, and an extreme value for a cell.
+_FEW_CELLS = 200
+_FDR, _FDR_IF_FEW = 0.05, 0.01
 
 _WORDING = {
     "suspect_cells": "Treated as empty {count} at odds with the rest of the row",
     "clipped_cells": f"Clipped {{count}} beyond {_EXTREME:g} MADs",
     "spared_cells": "Still used {count} without which a column would be constant",
     "pulled_rows": "Pulled in {count}, mildly outlying, to the edge of the others",
-    "dropped_rows": f"Dropped {{count}} as outlying, at false discovery rate {_FDR:g}",
+    "dropped_rows": "Dropped {count} as outlying",
     "empty_rows": "Dropped {count} with no values",
 }
 
@@ -46,15 +49,15 @@ def clean(X: FloatArray) -> Cleaned:
 
     Under heavy tails an extreme cell is real but too influential, and is clipped.
     """
-    has_values = ~np.isnan(X).all(axis=1)
+    has_values = np.isfinite(X).sum(axis=1) > 0
     if np.count_nonzero(has_values) < LEAST_ROWS:
         text = f"Did not look for outliers, which takes {LEAST_ROWS} rows."
         notes = (Note("unchecked", text), *_notes(empty_rows=~has_values))
         return Cleaned(X[has_values], has_values, np.zeros(X.shape, bool), notes)
 
     table = standardize(X)
-    rows, outlying, emptied = _judge(X)
     extreme = (np.abs(table.values) > _EXTREME) & ~table.tied
+    rows, outlying, emptied = _judge(X, extreme)
     clipped = extreme & ~emptied & rows.law.heavy
     bounds = table.centres + np.copysign(_EXTREME, table.values) * table.scales
     values = np.where(emptied, np.nan, np.where(clipped, bounds, X))
@@ -81,19 +84,22 @@ def clean(X: FloatArray) -> Cleaned:
     return Cleaned(values[used], kept, (emptied | clipped) & changeable, notes)
 
 
-def _judge(X: FloatArray) -> tuple[Detection, BoolArray, BoolArray]:
+def _judge(X: FloatArray, extreme: BoolArray) -> tuple[Detection, BoolArray, BoolArray]:
     """Return the verdict on the rows, the outlying ones, and the cells to empty."""
+    rate = _FDR_IF_FEW if X.size < _FEW_CELLS else _FDR
     rows = detect(X)
     cells = CellFit.of(X, rows)
-    outlying = rows.pvalues <= discovery_threshold(rows.pvalues, _FDR)
+    outlying = rows.pvalues <= discovery_threshold(rows.pvalues, rate)
     emptied = cells.suspect & (cells.explained | ~outlying)[:, None]
+    if X.size < _FEW_CELLS:
+        emptied &= extreme
     if emptied.mean() > _MANY_CELLS:
         rows = detect(np.where(emptied, cells.expected, X))
-        outlying = rows.pvalues <= discovery_threshold(rows.pvalues, _FDR)
+        outlying = rows.pvalues <= discovery_threshold(rows.pvalues, rate)
     else:
-        outlying &= ~cells.explained
+        outlying &= ~(cells.explained & emptied.any(axis=1))
     if rows.law.heavy:
-        # In a turbulent row every residual is large, so it takes more to convict.
+        # In a turbulent row every residual is large, so only extreme ones count.
         some = emptied.any(axis=1)
         centred = cells.model.rows(X[some]) + cells.offsets[some]
         emptied[some] &= np.abs(cells.model.residuals(centred)[0]) > _EXTREME
@@ -118,6 +124,6 @@ def _notes(**masks: BoolArray) -> list[Note]:
             rows, *columns = np.nonzero(mask)
             noun, places = ("value", "{cells}") if columns else ("row", "{rows}")
             text = _WORDING[kind].format(count=counted(len(rows), noun))
-            where = {"rows": rows, "columns": np.ravel(columns)}
-            notes.append(Note(kind, f"{text}: {places}.", **where))
+            text = f"{text}: {places}."
+            notes.append(Note(kind, text, rows=rows, columns=np.ravel(columns)))
     return notes

@@ -12,6 +12,7 @@ from sigmahat._types import FloatArray
 from sigmahat.exceptions import DataWarning, ParameterError, SingularError
 from sigmahat.matrix import Estimate
 from sigmahat.shrinkage.ridge_risk import (
+    calibrated_ridge,
     frobenius_sums,
     inverse_has_risk,
     ridge_grid,
@@ -44,8 +45,8 @@ class RidgePrecision(CovarianceEstimator):
         the variances. ``"multiplicative"``: alpha, the resolvent
         ``inv(I + S / alpha)``, which stays biased however many rows there are.
         ``"scaled"``: the a of least risk, which overstates variances.
-        ``"calibrated"``: the alpha of ``"scaled"``, and the a at which squared
-        distances of new rows average p.
+        ``"calibrated"``: the a at which squared distances of new rows average p,
+        and the alpha of ``"scaled"``, unless that inflates the variances by half.
     alpha : float or "auto", default="auto"
         The ridge, on the correlation scale if `standardize`. ``"auto"`` takes
         the least risk on the curve.
@@ -126,7 +127,9 @@ class RidgePrecision(CovarianceEstimator):
         alphas = ridge_grid(eigenvalues, size, dof)
         if self.form == "multiplicative":
             alphas = alphas[alphas > 0]
-        if self.alpha == "auto":
+        if (self.alpha, self.form, self.loss) == ("auto", "calibrated", "quadratic"):
+            alpha = calibrated_ridge(eigenvalues, size, dof)[0]
+        elif self.alpha == "auto":
             leader = "scaled" if self.form == "calibrated" else self.form
             risks = self._curve(leader, alphas, eigenvalues, size, dof)[1]
             alpha = float(alphas[risks.argmin()])

@@ -10,6 +10,7 @@ import numpy as np
 from sigmahat._types import FloatArray
 
 _GRID_POINTS = 200
+_MOST_INFLATION = 1.5
 
 
 class SpectralSums(NamedTuple):
@@ -42,6 +43,8 @@ def spectral_sums(
     # With p > n and a small ridge u is all but 1, so 1 - u is summed directly.
     slack = (ridges * inverses.sum(axis=1) + padding) / dof
     w = (((shares - u[:, None]) ** 2).sum(axis=1) + padding * u**2) / dof
+    # ν equal eigenvalues give w = 0, which would make every ridge look perfect.
+    w = np.where(w > (1e-10 * u * slack) ** 2, w, u**2)
     return SpectralSums(u, w, dof * u / slack, dof * w / slack**4)
 
 
@@ -75,5 +78,9 @@ def calibrated_ridge(
     """Return the ridge k of least risk, and the a that makes tr(aGΣ) about p."""
     ridges = ridge_grid(eigenvalues, size, dof)
     sums = spectral_sums(eigenvalues, dof, ridges)
-    best = np.argmin(sums.t2 / sums.t1**2)
-    return float(ridges[best]), float(size / sums.t1[best])
+    factors = size / sums.t1
+    # On a very wide table the risk is so flat that noise can favour a tiny ridge,
+    # whose precision is as good as any but whose variances are far too large.
+    inflated = (1 + ridges * size / eigenvalues.sum()) / factors > _MOST_INFLATION
+    best = np.argmin(np.where(inflated, np.inf, sums.t2 / sums.t1**2))
+    return float(ridges[best]), float(factors[best])

@@ -11,6 +11,8 @@ from sigmahat.matrix.repair import repair_estimate
 from sigmahat.notes import Note
 from sigmahat.pilot import fit_pilot
 
+_LEAST_SHARE_KEPT = 0.01
+
 
 def wide_root(scatter: Scatter) -> FloatArray | None:
     """Return the scaled observations if they are smaller than the matrix itself."""
@@ -40,7 +42,10 @@ def fit_sample_like(estimator: Any, X: FloatArray) -> tuple[Estimate, int]:
     correlation, scales = pilot.standardized()
     values, vectors = correlation.spectrum(dof)
     root = (vectors * np.sqrt(values.clip(0))).T
-    root *= scales / np.linalg.norm(root, axis=0)
+    shares = Gram(root).diagonal()
+    if shares.min() < _LEAST_SHARE_KEPT:  # what would be cut is no noise
+        return repair_estimate(pilot), dof
+    root *= scales / np.sqrt(shares)
     text = f"Cut the pilot to rank {dof}, that of a sample covariance of its rows."
     return pilot.with_scatter(Gram(root), Note("rank", text, rank=dof)), dof
 
