@@ -1,7 +1,7 @@
 """CLIME
 
 HiGHS solves 12 of the columns, each with 2p variables and p ranges and without
-presolve, which is its fastest setting here. Its time is scaled to all p.
+presolve. Its time is scaled to all p.
 """
 
 import time
