@@ -4,21 +4,33 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Annotated
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 
 from sigmahat import __version__
 from sigmahat.cli.apt import apt
+from sigmahat.cli.compare import compare
 from sigmahat.cli.fit import fit
 from sigmahat.cli.graph import graph
 from sigmahat.cli.outliers import outliers
 from sigmahat.cli.portfolio import portfolio
+from sigmahat.cli.study import study
 from sigmahat.cli.terminal import complain
 
 BAD_INPUT = 2
 INTERRUPTED = 130
 
-_COMMANDS: list[Callable[..., None]] = [fit, outliers, graph, portfolio, apt]
+_COMMANDS: list[Callable[..., None]] = [
+    fit,
+    outliers,
+    graph,
+    portfolio,
+    apt,
+    compare,
+    study,
+]
 
 app = App(
     name="sigmahat",
@@ -36,12 +48,31 @@ for place, command in enumerate(_COMMANDS):
     app.command(command, sort_key=place)
 
 
+@app.meta.default
+def _launch(
+    *tokens: Annotated[str, Parameter(show=False, allow_leading_hyphen=True)],
+    scheduler: Annotated[
+        str | None,
+        Parameter(
+            group=Group("Cluster", sort_key=8),
+            help="The address of a Dask scheduler, to send parallel work to.",
+        ),
+    ] = None,
+) -> None:
+    with ExitStack() as stack:
+        if scheduler is not None:
+            from sigmahat._parallel import cluster
+
+            stack.enter_context(cluster(scheduler))
+        app(tokens, exit_on_error=False, print_error=False)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit code: 0 done, 2 bad input or usage."""
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda text, *_, **__: complain("warning", text)
-            app(arguments, exit_on_error=False, print_error=False)
+            app.meta(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
         error.verbose = False

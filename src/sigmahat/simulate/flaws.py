@@ -3,16 +3,12 @@
 import numpy as np
 from scipy.special import chdtri, chndtrinc
 
-from sigmahat._checks import (
-    check_choice,
-    check_integer,
-    check_number,
-    check_random_state,
-)
+from sigmahat._checks import check_choice, check_integer, check_number
 from sigmahat._labels import read_matrix
 from sigmahat._types import BoolArray, FloatArray, Seed, TableLike
 from sigmahat.exceptions import InputError
 from sigmahat.matrix.cholesky import Cholesky
+from sigmahat.simulate.seeds import stream
 
 _CLUSTER_SPREAD = 0.3
 
@@ -46,7 +42,7 @@ def with_outlying_rows(
     array([5., 5.])
     """
     check_choice("kind", kind, ["shift", "scatter", "cluster"])
-    X, rng = read_matrix(X)[0].copy(), check_random_state(random_state)
+    X, rng = read_matrix(X)[0].copy(), stream(random_state, "rows")
     (n, p), matrix = X.shape, read_matrix(covariance)[0]
     if matrix.shape != (p, p):
         raise InputError(
@@ -80,7 +76,7 @@ def with_bad_cells(
     A bad cell moves up or down by `size` of its column's standard deviations, or is
     set to `value` if that is given. Empty cells stay empty.
     """
-    X, rng = read_matrix(X)[0], check_random_state(random_state)
+    X, rng = read_matrix(X)[0], stream(random_state, "bad cells")
     bad = (rng.random(X.shape) < check_number("share", share, 0, 1)) & ~np.isnan(X)
     if value is not None:
         return np.where(bad, check_number("value", value), X), bad
@@ -92,7 +88,7 @@ def with_empty_cells(
     X: TableLike, share: float = 0.1, *, random_state: Seed = 0
 ) -> FloatArray:
     """Return X with each cell empty (NaN) with chance `share`."""
-    X, rng = read_matrix(X)[0], check_random_state(random_state)
+    X, rng = read_matrix(X)[0], stream(random_state, "empty cells")
     return np.where(rng.random(X.shape) < check_number("share", share, 0, 1), np.nan, X)
 
 
@@ -104,7 +100,7 @@ def with_entry_and_exit(
     The length of a run is uniform from `shortest` to all the rows. A third of the
     runs, or a few more, start at the first row.
     """
-    X, rng = read_matrix(X)[0], check_random_state(random_state)
+    X, rng = read_matrix(X)[0], stream(random_state, "lives")
     n, p = X.shape
     shortest = check_integer("shortest", shortest, minimum=1, maximum=n)
     life = rng.integers(shortest, n + 1, p)

@@ -16,6 +16,7 @@ from sigmahat._types import FloatArray, Seed, TableLike
 from sigmahat.exceptions import InputError
 from sigmahat.matrix.cholesky import Cholesky
 from sigmahat.simulate import flaws, models
+from sigmahat.simulate.seeds import stream
 
 WILD_SCALE = 10.0
 
@@ -60,7 +61,7 @@ def sample(
     array([[4., 1.],
            [1., 1.]])
     """
-    matrix, rng = read_matrix(covariance)[0], check_random_state(random_state)
+    matrix, rng = read_matrix(covariance)[0], stream(random_state, "sample")
     n, p = check_integer("n", n, minimum=1), len(matrix)
     scales = np.sqrt(np.abs(matrix.diagonal()))
     if matrix.shape != (p, p) or not np.all(

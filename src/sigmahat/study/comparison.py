@@ -21,11 +21,10 @@ from sigmahat.exceptions import ParameterError, SigmahatError, TooFewRowsError
 from sigmahat.factor.poet import POET
 from sigmahat.matrix import Scatter
 from sigmahat.matrix.estimate import count_observed
+from sigmahat.matrix.observed import complete
 from sigmahat.notes import Note, counted
 from sigmahat.pilot import Empirical
 from sigmahat.pilot.pairwise import Pairwise
-from sigmahat.portfolio.risk_model import Refit, _replicated_returns
-from sigmahat.portfolio.weights import least_risk
 from sigmahat.precision import GraphicalLasso
 from sigmahat.robust.mcd import MCD
 from sigmahat.shrinkage import LinearShrinkage, NonlinearShrinkage, RidgePrecision
@@ -49,9 +48,10 @@ class Comparison:
         A row for each `estimator`, in the library of the data, or polars.
         `log_likelihood` is the Gaussian one of a held-out row, on average, and
         `standard_error` that of its gap to the best. `risk` is the held-out
-        standard deviation of the minimum-variance portfolio. `condition_number` is
-        that of the last fold's correlation matrix, and `seconds` the quickest fit.
-        An estimator that failed on any fold has no figures, and an `error`.
+        standard deviation of the minimum-variance portfolio of each row's cells.
+        `condition_number` is that of the last fold's correlation matrix, and
+        `seconds` the quickest fit. An estimator that failed on any fold has no
+        figures, and an `error`.
     best : estimator or None
         The one with the highest likelihood, unfitted; None if all failed.
     notes : list of Note
@@ -83,8 +83,7 @@ class _Split(NamedTuple):
 
 class _Score(NamedTuple):
     log_likelihoods: FloatArray
-    squared_returns: float
-    n_returns: float
+    returns: FloatArray
     condition_number: float
     seconds: float
 
@@ -148,7 +147,7 @@ def compare(
 
 def _defaults(X: FloatArray) -> dict[str, Any]:
     """Leave out what must fail on a table like this, or would take far the longest."""
-    (n, p), complete = X.shape, not has_gaps(X)
+    (n, p), whole = X.shape, not has_gaps(X)
     suited = [
         (Auto(), True),
         (Empirical(), n > 1.25 * p + 2),
@@ -159,8 +158,8 @@ def _defaults(X: FloatArray) -> dict[str, Any]:
         (Thresholded(), p <= 1000),
         (GraphicalLasso(), p <= 100),
         (LinearShrinkage(pilot=Pairwise()), n * p**2 <= 2e7),
-        (MCD(), complete and n >= 5 * p and p <= 50),
-        (LedoitWolf(store_precision=False), complete and p <= 2000),
+        (MCD(), whole and n >= 5 * p and p <= 50),
+        (LedoitWolf(store_precision=False), whole and p <= 2000),
     ]
     named = by_name("estimators", [each for each, suits in suited if suits])
     return {name.replace("store_precision=False", ""): named[name] for name in named}
@@ -227,17 +226,24 @@ def _score(
     try:
         start = time.perf_counter()
         estimate = estimate_with(estimator, rows)
-        weights = least_risk(estimate.scatter, long_only=False)
+        estimate.scatter.solve(np.ones(len(columns)))  # some fits put this work off
         seconds = time.perf_counter() - start
-        refit = Refit(columns, estimate.scatter, new - estimate.location)
-        returns, shares = _replicated_returns(refit, weights)
+        returns = _least_risk_returns(estimate.scatter, new)
         condition = _condition_number(estimate.standardized()[0]) if is_last else np.nan
         likelihoods = estimate.log_likelihoods(new)
     except Exception as error:
         if isinstance(error, SigmahatError):
             error.note = error.note.within(training, columns)
         return error.with_traceback(None)
-    return _Score(likelihoods, returns @ returns, shares.sum(), condition, seconds)
+    return _Score(likelihoods, returns, condition, seconds)
+
+
+def _least_risk_returns(scatter: Scatter, X: FloatArray) -> FloatArray:
+    """Return each row's return on the minimum-variance portfolio of its own cells."""
+    ones = np.where(np.isnan(X), np.nan, 1.0) if has_gaps(X) else np.ones_like(X[:1])
+    # Solving for a completed row solves the marginal system, with 0 in empty cells.
+    weights = scatter.solve(complete(scatter, ones).T).T * ~np.isnan(X)
+    return np.nansum(weights * X, axis=1) / weights.sum(axis=1)
 
 
 def _condition_number(scatter: Scatter) -> float:
@@ -264,11 +270,11 @@ def _rank(scores: dict[str, list[Any]], labels: Labels) -> list[dict[str, Any]]:
     ranked, rows = sorted(likelihoods, key=lambda name: -likelihoods[name].mean()), []
     for name in ranked:
         gaps = likelihoods[ranked[0]] - likelihoods[name]
-        _, squares, counts, conditions, seconds = zip(*scores[name], strict=True)
+        _, returns, conditions, seconds = zip(*scores[name], strict=True)
         figures = [
             likelihoods[name].mean(),
             gaps.std(ddof=1) / np.sqrt(len(gaps)),
-            np.sqrt(sum(squares) / sum(counts)),
+            np.concatenate(returns).std(ddof=1),
             conditions[-1],
             min(seconds),
         ]

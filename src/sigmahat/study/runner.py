@@ -1,5 +1,6 @@
 """The one runner: estimators, by designs, by replications."""
 
+import inspect
 import math
 import os
 import sys
@@ -289,4 +290,11 @@ def _check_designs(given: Any) -> list[Design]:
                 f"{design} is given twice. Add a setting that tells them apart."
             )
         seen.add(design.key)
+        try:
+            inspect.signature(design.draw).bind(**design.settings, random_state=None)
+        except TypeError as error:
+            raise ParameterError(
+                f"{design} does not fit its function: {error}. The function must take "
+                "the settings and random_state."
+            ) from None
     return designs

@@ -99,8 +99,8 @@ STUDY = Study(
         ),
         Experiment(
             "samples of 20",
-            {"SD": partial(np.std, axis=0), "trimmed Pn": partial(scale.pn, trim=5)}
-            | _SCALES,
+            _SCALES
+            | {"trimmed Pn": partial(scale.pn, trim=5), "SD": partial(np.std, axis=0)},
             grid(
                 samples,
                 n=20,
