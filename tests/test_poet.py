@@ -7,8 +7,6 @@ from numpy.testing import assert_allclose
 
 import sigmahat as sh
 from sigmahat.exceptions import ParameterError
-from sigmahat.factor.latent import poet
-from sigmahat.matrix import Gram
 from sigmahat.matrix.cholesky import Cholesky
 from tests.data import (
     dataset,
@@ -102,23 +100,6 @@ def test_a_wide_choice_is_free_of_column_order():
     X = panel(40, 2200)[0]
     first, second = sh.POET().fit(X), sh.POET().fit(X[:, ::-1])
     assert_allclose(first.tuning_.scores, second.tuning_.scores, atol=1e-3)
-
-
-def test_the_array_form_stops_at_the_first_step_above_its_floor():
-    X = panel(40, 300)[0]
-    root = (X - X.mean(axis=0)) / X.std(axis=0) / np.sqrt(40)
-
-    def least(scatter):
-        R = scatter.residual
-        return np.linalg.eigvalsh(R.scaled(R.diagonal() ** -0.5).to_dense())[0]
-
-    scatter, threshold = poet(root, floor=0.4, spectrum=Gram(root).spectrum())
-    assert threshold > 0.5
-    assert (
-        least(scatter) > 0.4 > least(poet(root, threshold=threshold - 0.1, floor=-9)[0])
-    )
-    expected = sh.POET(threshold=threshold).fit(X).to_frame("correlation")
-    assert_allclose(scatter.to_dense(), expected, atol=1e-12)
 
 
 def test_it_beats_linear_shrinkage_on_a_factor_model():

@@ -19,6 +19,7 @@ _MANY_CELLS = 0.002
 # a lower false discovery rate for rows, and an extreme value for a cell.
 _FEW_CELLS = 200
 _FDR, _FDR_IF_FEW = 0.05, 0.01
+_FAT_NU = 30
 
 _WORDING = {
     "suspect_cells": "Treated as empty {count} at odds with the rest of the row",
@@ -58,7 +59,7 @@ def clean(X: FloatArray) -> Cleaned:
     table = standardize(X)
     extreme = (np.abs(table.values) > _EXTREME) & ~table.tied
     rows, outlying, emptied = _judge(X, extreme)
-    clipped = extreme & ~emptied & rows.law.heavy
+    clipped = extreme & ~emptied & _has_fat_tails(rows)
     bounds = table.centres + np.copysign(_EXTREME, table.values) * table.scales
     values = np.where(emptied, np.nan, np.where(clipped, bounds, X))
     values, pulled = pull_in(values, rows.models[0], rows.distances, outlying)
@@ -98,12 +99,17 @@ def _judge(X: FloatArray, extreme: BoolArray) -> tuple[Detection, BoolArray, Boo
         outlying = rows.pvalues <= discovery_threshold(rows.pvalues, rate)
     else:
         outlying &= ~(cells.explained & emptied.any(axis=1))
-    if rows.law.heavy:
+    if _has_fat_tails(rows):
         # In a turbulent row every residual is large, so only extreme ones count.
         some = emptied.any(axis=1)
         centred = cells.model.rows(X[some]) + cells.offsets[some]
         emptied[some] &= np.abs(cells.model.residuals(centred)[0]) > _EXTREME
     return rows, outlying, emptied
+
+
+def _has_fat_tails(rows: Detection) -> bool:
+    """Tell real heavy tails from the slight ones that refilled cells can leave."""
+    return rows.law.heavy and rows.law.nu < _FAT_NU
 
 
 def _last_variation(X: FloatArray, values: FloatArray) -> BoolArray:

@@ -1,7 +1,5 @@
 """Principal components and what they leave: POET, on arrays."""
 
-import itertools
-
 import numpy as np
 
 from sigmahat._checks import check_choice, check_integer
@@ -10,9 +8,7 @@ from sigmahat.exceptions import ParameterError
 from sigmahat.factor.count import CRITERIA, MOST_FACTORS
 from sigmahat.matrix import Dense, Gram, LowRankPlus, Scatter
 from sigmahat.notes import Note, counted
-from sigmahat.sparse.definite import first_definite
 from sigmahat.sparse.entries import Components, Scaling, entries_of, without_factors
-from sigmahat.sparse.rules import RULES
 
 Spectrum = tuple[FloatArray, FloatArray]
 
@@ -20,30 +16,6 @@ Spectrum = tuple[FloatArray, FloatArray]
 # observations only rounding can take more. An indefinite pilot can take over 100%.
 _LEAST_SHARE_OF_SAMPLE = 1e-8
 _LEAST_SHARE_OF_MATRIX = 0.005
-
-
-def poet(
-    root: FloatArray,
-    *,
-    n_factors: int | str = "auto",
-    threshold: float = 0.5,
-    floor: float = 0.2,
-    spectrum: Spectrum | None = None,
-    n_jobs: int | None = None,
-) -> tuple[LowRankPlus, float]:
-    """Return POET of the sample covariance ``root.T @ root``, and its threshold.
-
-    The adaptive soft threshold rises from `threshold` in steps of 0.1 until the
-    least eigenvalue of the residual correlations is above `floor` < 1.
-    `spectrum` is ``Gram(root).spectrum()``, if the caller has it.
-    """
-    parts = split_components(Gram(root), len(root), n_factors, spectrum=spectrum)
-    rising = (round(threshold + step / 10, 12) for step in itertools.count())
-    threshold, correlation = first_definite(
-        parts.residuals, rising, RULES["soft"], floor, n_jobs
-    )
-    residual = correlation.scaled(parts.residuals.scales)
-    return LowRankPlus(parts.loadings, residual), threshold
 
 
 def split_components(

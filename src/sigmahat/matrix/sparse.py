@@ -48,7 +48,7 @@ class Sparse(Scatter):
     def marginal(self, columns: IntArray) -> Scatter:
         return Sparse(self.matrix[columns][:, columns])
 
-    def scaled(self, scales: FloatArray) -> Scatter:
+    def scaled(self, scales: FloatArray) -> "Sparse":
         S = self.matrix
         factors = np.repeat(scales, np.diff(S.indptr)) * scales[S.indices]
         return Sparse(csr_array((S.data * factors, S.indices, S.indptr), S.shape))

@@ -9,23 +9,13 @@ from sigmahat._types import BoolArray, FloatArray
 from sigmahat.matrix import Scatter
 from sigmahat.matrix.observed import complete
 from sigmahat.outliers.bulk import Bulk, fit_bulk
+from sigmahat.outliers.cell_limits import ALWAYS_SUSPECT, calibrate, tail_of_values
 from sigmahat.outliers.detection import Detection, observed_share
 from sigmahat.outliers.filling import fill
-from sigmahat.outliers.laws import NullLaw, discovery_threshold
-from sigmahat.outliers.standardized import GROSS, Standardized, standardize
-from sigmahat.outliers.tails import SIGNIFICANT_GAIN, fit_truncated
-from sigmahat.scale.columns import median_and_mad
+from sigmahat.outliers.standardized import GROSS, standardize
 
-# Cells are marked at the second rate only if the first shows that some are bad.
-_FIRST_FDR, _FDR = 0.01, 0.15
-_MOST_FALSE = 0.005
-# A residual of this many standard deviations is suspect whatever the tails or ties.
-_ALWAYS_SUSPECT = 10.0
 _MOST_REFITS = 4
 _MOST_ROUNDS = 50
-_MOST_SAMPLED_ROWS = 5000
-_LEAST_TESTED_CELLS = 100
-_HEAVY_NU = 8.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,21 +99,21 @@ class CellFit:
 
         Refitting is what finds them when most rows hold one.
         """
-        table, empty, kept = standardize(X), np.isnan(X), detection.kept
+        table, known = detection.workings or (standardize(X), None)
+        empty, kept = np.isnan(X), detection.kept
         filled, blur = table.clipped, table.blur
         if empty.any():
             filling = fill(filled, kept, blur)
             filled, blur = filling.values, filling.blur
-        heavy = _has_heavy_cells(table)
+        tail = tail_of_values(table)
         suspect, explained = np.zeros(X.shape, bool), np.zeros(len(X), bool)
         for _ in range(_MOST_REFITS):
-            bulk = fit_bulk(filled, kept | explained, blur)
+            bulk, known = known or fit_bulk(filled, kept | explained, blur), None
             offsets = (bulk.stretch - 1)[:, None] * (filled - bulk.location)
             rows = table.values - bulk.location + offsets
             centres = table.centres + table.scales * bulk.location
-            # Under heavy tails, the rows left out of the fit are part of the law.
-            spreads, limit = _calibrate(bulk, rows if heavy else rows[bulk.kept], heavy)
-            limits = np.where(table.tied, _ALWAYS_SUSPECT, limit)
+            spreads, limit = calibrate(bulk, rows, tail)
+            limits = np.where(table.tied, ALWAYS_SUSPECT, limit)
             model = CellModel(centres, table.scales, bulk.scatter, spreads, limits)
             found, completed = model.suspects(rows)
             before, suspect = suspect, found != 0
@@ -135,49 +125,6 @@ class CellFit:
         return cls(
             model, suspect, centres + table.scales * expected, offsets, explained
         )
-
-
-def _has_heavy_cells(table: Standardized) -> bool:
-    """Tell fat tails, which shape the middle of each column, from bad cells.
-
-    Distances and residuals cannot: a bad cell spreads to those of its whole row.
-    """
-    squares = _sorted_squares(_sampled(table.values)[:, ~table.tied])
-    if len(squares) < _LEAST_TESTED_CELLS:
-        return False
-    law, gain = _fit_middle(squares, len(table.values))
-    return law.nu < _HEAVY_NU and gain > SIGNIFICANT_GAIN
-
-
-def _calibrate(bulk: Bulk, rows: FloatArray, heavy: bool) -> tuple[FloatArray, float]:
-    """Return the residuals' standard deviations, and the limit in units of those."""
-    n, rows = len(rows), _sampled(rows)
-    slopes = bulk.scatter.solve(complete(bulk.scatter, rows).T).T
-    slopes[np.isnan(rows)] = np.nan
-    # A column's own MAD is noisy, and 0 under ties: it only ever raises the spread.
-    modelled, seen = np.sqrt(bulk.precisions), np.nan_to_num(median_and_mad(slopes)[1])
-    typical = max(float(np.median(seen / modelled)), 0.5)
-    spreads = np.maximum(typical * modelled, seen * (1 - 1 / np.sqrt(len(rows))))
-    squares = _sorted_squares(slopes / spreads)
-    law = _fit_middle(squares, n)[0] if heavy else NullLaw(1.0, 1.0, n)
-    pvalues = law.pvalues(squares[squares > law.critical(_FDR)])
-    threshold = discovery_threshold(pvalues, _FIRST_FDR, len(squares))
-    if not heavy and (pvalues <= threshold).any():
-        # A bad cell's neighbours count as discoveries here, hence the cap.
-        threshold = min(discovery_threshold(pvalues, _FDR, len(squares)), _MOST_FALSE)
-    return spreads, min(float(np.sqrt(law.critical(threshold))), _ALWAYS_SUSPECT)
-
-
-def _fit_middle(squares: FloatArray, n_rows: int) -> tuple[NullLaw, float]:
-    return fit_truncated(squares[: int(0.95 * len(squares))], NullLaw(1.0, 1.0, n_rows))
-
-
-def _sampled(rows: FloatArray) -> FloatArray:
-    return rows[:: 1 + len(rows) // _MOST_SAMPLED_ROWS]
-
-
-def _sorted_squares(values: FloatArray) -> FloatArray:
-    return np.sort(values[~np.isnan(values)] ** 2)
 
 
 def _explained(

@@ -26,7 +26,8 @@ LEAST_ROWS = 8
 class Detection:
     """The fitted rows' distances and p-values, and the means to score new rows.
 
-    A new row's distance is the mean over `models`: one, or one per fold.
+    A new row's distance is the mean over `models`: one, or one per fold. For a
+    complete table, `workings` spare the search for cells its first fit.
     """
 
     models: tuple[Estimate, ...]
@@ -35,6 +36,7 @@ class Detection:
     distances: FloatArray
     pvalues: FloatArray
     notes: tuple[Note, ...]
+    workings: tuple[Standardized, Bulk] | None = None
 
     def squared_distances(self, X: FloatArray) -> FloatArray:
         return np.mean([model.squared_distances(X) for model in self.models], axis=0)
@@ -70,7 +72,8 @@ def detect(X: FloatArray, tails: str = "auto", estimator: Any = None) -> Detecti
     law = choose_law(comparable, law, selection, tails)
     pvalues = law.pvalues(distances, share)
     notes = (*table.notes, *_relations(bulk, table), _describe(bulk.kept, method, law))
-    return Detection(models, law, bulk.kept, distances, pvalues, notes)
+    workings = None if gaps else (table, bulk)
+    return Detection(models, law, bulk.kept, distances, pvalues, notes, workings)
 
 
 def _with_empty_rows(
@@ -112,7 +115,7 @@ def _in_data_units(bulk: Bulk, table: Standardized, factor: float = 1.0) -> Esti
 def _unclipped_distances(bulk: Bulk, table: Standardized) -> FloatArray:
     """Return the distances, with gross cells counted at their full size."""
     clipped = np.flatnonzero((table.values != table.clipped).any(axis=1))
-    distances = bulk.distances
+    distances = bulk.distances.copy()
     if len(clipped):
         whole = bulk.scatter.squared_distances(table.values[clipped] - bulk.location)
         distances[clipped] = np.maximum(whole, distances[clipped] * bulk.kept[clipped])

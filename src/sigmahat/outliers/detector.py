@@ -1,5 +1,6 @@
 """The outlier detector."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -83,7 +84,7 @@ class OutlierDetector(OutlierMixin, TableEstimator):
         with self._fitting(X) as (values, labels):
             found = detect(values, self.tails, self.covariance_estimator)
             threshold = self._threshold(found.pvalues)
-            self.detection_, self.law_ = found, found.law
+            self.detection_, self.law_ = replace(found, workings=None), found.law
             self.pvalues_, self.distances_ = found.pvalues, found.distances
             self.outliers_, self.support_ = found.pvalues <= threshold, found.kept
             self.heavy_tails_ = found.law.heavy

@@ -26,7 +26,8 @@ _MOST_COMPONENTS = 10
 _CORE_SHARE = 0.6
 # Fewer rows than this are kept only if the others are well separated from them.
 _USUAL_SHARE = 0.75
-_MOST_PASSES = 20
+# A ridge starts from nearly the right rows, and each of its passes is dear.
+_MOST_PASSES, _RIDGE_PASSES = 20, 2
 
 # The p-value below which a row leaves the fit is at most this. A ridge fit can be
 # lenient, because groups have been taken out before it.
@@ -72,7 +73,7 @@ def select(Z: FloatArray, tied: BoolArray, blur: FloatArray) -> Selection:
     allowed = _outside_groups(smooth) if smooth.size else np.ones(len(Z), bool)
     least = max(int(_USUAL_SHARE * np.count_nonzero(allowed)), len(Z) // 2 + 1)
     reweighting = _Reweighting(ridge_bulk, Z, blur, _RIDGE_CUT, least, allowed)
-    return reweighting.settle(reweighting.nearest(ridge_bulk(Z, allowed, blur)))
+    return reweighting.settle(allowed, _RIDGE_PASSES)
 
 
 def _outside_groups(Z: FloatArray) -> BoolArray:
@@ -128,27 +129,25 @@ class _Reweighting:
     least_kept: int
     allowed: BoolArray
 
-    def settle(self, start: BoolArray) -> Selection:
+    def settle(self, start: BoolArray, most_passes: int = _MOST_PASSES) -> Selection:
         """Refit on the allowed rows that the last fit finds ordinary, until stable."""
         bulk, before = self.fit(self.Z, start, self.blur), start
-        # The start is too tight by an unknown factor: a low quantile sets the scale.
+        # The start is too tight or too loose, so a low quantile sets the scale.
         candidates = bulk.distances[self.allowed]
         rank = int(0.4 * len(candidates))
         quantile = max(np.partition(candidates, rank)[rank], 1e-3 * bulk.law.scale)
         law = bulk.law.times(quantile / bulk.law.critical(0.6))
-        for passes in range(_MOST_PASSES):
+        for passes in range(most_passes):
             cut = min(self.most_trimmed, _cut_off(bulk.distances, law) if passes else 1)
             kept = self.allowed & (bulk.distances <= law.critical(cut))
-            if too_few := np.count_nonzero(kept) < self.least_kept:
-                kept = self.nearest(bulk)
-            if (passes or too_few) and _has_settled(bulk, kept, before):
+            if np.count_nonzero(kept) < self.least_kept:
+                candidates = np.where(self.allowed, bulk.distances, np.inf)
+                kept = smallest(candidates, self.least_kept)
+            if (passes or start is self.allowed) and _has_settled(bulk, kept, before):
                 break
             before, bulk = bulk.kept, self.fit(self.Z, kept, self.blur)
             law = Selection(bulk, cut).law
         return Selection(bulk, cut)
-
-    def nearest(self, bulk: Bulk) -> BoolArray:
-        return smallest(np.where(self.allowed, bulk.distances, np.inf), self.least_kept)
 
 
 def _has_settled(bulk: Bulk, kept: BoolArray, before: BoolArray) -> bool:
