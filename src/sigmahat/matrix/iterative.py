@@ -124,7 +124,9 @@ def least_eigenpair(
             )
             error = length * abs(weights[-1, 0])
             above = step >= _FEWEST_STEPS and value - floor > _CLEARANCE * error
-            if exhausted or above or value - floor < -error:
+            # A value below the floor is proof; its error matters to a search alone.
+            below = floor - value > (0 if guess is None else error)
+            if exhausted or above or below:
                 break
         beside.append(length)
         basis.append(image / length)

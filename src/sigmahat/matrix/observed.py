@@ -70,7 +70,9 @@ def condition(
 def _worth_inverting(scatter: Scatter, empty: BoolArray) -> bool:
     if scatter.size <= _ALWAYS_INVERTED:
         return True
-    return scatter.size <= _NEVER_INVERTED and np.count_nonzero(empty) > scatter.size
+    return (
+        scatter.size <= _NEVER_INVERTED and np.count_nonzero(empty) > 8 * scatter.size
+    )
 
 
 def _complete_iteratively(
