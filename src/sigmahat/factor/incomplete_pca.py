@@ -22,10 +22,6 @@ from sigmahat.notes import Note, counted
 _LEAST_ALPHA = 1e-9
 _LEAST_NOISE = 1e-4
 
-# With few columns the factors absorb noise, which the corrected residual variance
-# then counts again. Up to this ratio the excess does an estimate more good than harm.
-_MOST_INFLATION = 1.1
-
 
 class IncompletePCA(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, CovarianceEstimator
@@ -36,8 +32,8 @@ class IncompletePCA(
     and scores F, the sum over observed cells of ``(y[t, j] - m[j] - F[t] @ B[j])**2``
     plus ``alpha * (|B|**2 + |F|**2 * p / n)``. No cell is filled in. The covariance
     is ``loadings_ @ loadings_.T + diag(noise_variance_)``: positive definite, and
-    defined for columns that never meet. Where that is over a tenth more than the
-    variance seen on a column's own rows, the column is scaled down, with a note.
+    defined for columns that never meet. Where that exceeds the variance seen on a
+    column's own rows by over a standard error, the column is scaled down, with a note.
     A step costs O(k) per observed cell and O(k**2) per run of consecutive ones.
 
     Parameters
@@ -127,7 +123,9 @@ class IncompletePCA(
         )
         noise *= scales**2
         known = np.where(used.columns[:, None], loadings, 0)
-        scatter, capped = _capped(LowRankPlus(known, Diagonal(noise)), inflation)
+        scatter, capped = _capped(
+            LowRankPlus(known, Diagonal(noise)), inflation, whole.counts
+        )
         return Estimate(
             _spread(means, used.columns, whole.means),
             scatter,
@@ -241,18 +239,21 @@ def _noise(problem: Problem, point: Point) -> tuple[FloatArray, FloatArray]:
 
 
 def _capped(
-    scatter: Scatter, inflation: FloatArray
+    scatter: Scatter, inflation: FloatArray, counts: IntArray
 ) -> tuple[Scatter, tuple[Note, ...]]:
-    if inflation.max() <= _MOST_INFLATION:
+    """Hold each variance to one standard error above the column's own."""
+    # With few columns the factors absorb noise, which the corrected residual variance
+    # then counts again. Within sampling error, that caution does more good than harm.
+    excess = inflation / (1 + np.sqrt(2 / (counts - 1)))
+    if excess.max() <= 1:
         return scatter, ()
     note = Note(
         "capped_variance",
-        "Scaled down {columns} in the covariance: the model gave them up to "
-        f"{inflation.max():.2f} times their observed variance, and now "
-        f"{_MOST_INFLATION}. Fewer factors may fit better.",
-        columns=np.flatnonzero(inflation > _MOST_INFLATION),
+        "Scaled down {columns} in the covariance: the factors and the noise added up "
+        f"to as much as {inflation.max():.2f} times the observed variance.",
+        columns=np.flatnonzero(excess > 1),
     )
-    return scatter.scaled(np.minimum(_MOST_INFLATION / inflation, 1) ** 0.5), (note,)
+    return scatter.scaled(np.maximum(excess, 1) ** -0.5), (note,)
 
 
 def _spread(

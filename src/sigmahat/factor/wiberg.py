@@ -31,7 +31,7 @@ class Curvature:
     blocks: FloatArray  # each row's normal matrix, were the loadings held fixed
 
     def respond(self, step: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Return the matrix times `step`, and the fall in coefficients that it causes."""
+        """Return the matrix times `step`, and how far the coefficients then fall."""
         crossed = self.pattern.by_column(self.design, step)
         fall = times(self.inverses, times(crossed, self.loadings))
         given_back = times(self.pattern.by_row(self.loadings, fall), self.design)

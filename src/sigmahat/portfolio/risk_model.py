@@ -117,18 +117,19 @@ class RiskModel:
         """Return the standard deviation, on held-out rows, of the optimal portfolio."""
         if self.refitter is None:
             raise ParameterError(_NO_FORECAST)
-        squares = rows = 0.0
         with self.labels.naming_errors():
-            for refit in self.refitter.refits():
-                weights = self._reoptimise(refit, target, long_only)
-                returns, shares = _replicated_returns(refit, weights)
-                squares, rows = squares + returns @ returns, rows + shares.sum()
-        if rows < 2:
+            outcomes = [
+                _tracked_returns(refit, self._reoptimise(refit, target, long_only))
+                for refit in self.refitter.refits()
+            ]
+        returns, sizes = np.hstack(outcomes)
+        n = np.count_nonzero(sizes)
+        if n < 2:
             raise TooFewRowsError(
                 "The held-out rows observe too little of the portfolio to forecast "
                 "its risk. Supply more rows."
             )
-        return float(np.sqrt(squares / (rows - 1)))
+        return float(np.sqrt(returns @ returns / (sizes @ sizes) * n / (n - 1)))
 
     def doubts(self, weights: FloatArray, risk: float) -> tuple[Note, ...]:
         """Note if the weights were far riskier on the rows as given than as fitted."""
@@ -225,14 +226,15 @@ def _refit(
     return Refit(assets, scatter, (X[split[1]] - means).take(assets, axis=1))
 
 
-def _replicated_returns(
+def _tracked_returns(
     refit: Refit, weights: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
-    """Return the held-out returns, and the share of the variance that each shows.
+    """Return the held-out returns, and the size of the position that earned each.
 
     Where a holding has no return, the row is scored by the mix of observed holdings
-    that tracks the portfolio most closely. Its return is a conditional mean, whose
-    variance is only a share of the whole, so the row counts for that share.
+    that tracks the portfolio best, whose size is its beta on the portfolio. For
+    minimum variance, return over size is that of the row's own safest portfolio.
+    With fewer assets that errs towards more risk, even under a poor covariance.
     """
     held = np.flatnonzero(weights)
     X, weights = refit.held_out.take(held, axis=1), weights[held]

@@ -235,7 +235,7 @@ def _sum_of_squares(fit: _Regressions) -> tuple[float, float]:
     # cancel that, which would otherwise swamp the variance when assets are many.
     root = np.hstack([terms, *(bases * fit.contrasts)])
     if len(root) < root.shape[1]:
-        root = np.linalg.qr(root.T, mode="r").T
+        root = np.transpose(np.linalg.qr(root.T, mode="r"))
     gram, own = root.T @ root, np.einsum("ij,ij->i", root, root)
     twice = np.einsum("ij,ij->i", root @ gram, root)  # the diagonal of (root root')**2
     second = twice.sum() - own @ own

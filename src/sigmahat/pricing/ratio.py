@@ -52,10 +52,12 @@ class RatioResult:
             f"Mean over standard deviation: {self.estimate:.4g} per period (standard "
             f"error {self.standard_error:.3g}; 95% from {self.interval[0]:.4g} to "
             f"{self.interval[1]:.4g})",
-            self.groups and str(self.groups),
-            self.pvalue is not None and f"The groups agree: p = {self.pvalue:.3g}",
         ]
-        return "\n".join(filter(None, [*lines, *self.notes]))
+        if self.groups is not None:
+            lines.append(str(self.groups))
+        if self.pvalue is not None:
+            lines.append(f"Test that the groups agree: p = {self.pvalue:.3g}")
+        return "\n".join([*lines, *self.notes])
 
 
 def mean_sd_ratio(
@@ -175,7 +177,7 @@ def _robust(n: IntArray, means: FloatArray, sds: FloatArray) -> _Equation:
     root = float(np.median(ratios))
     limit = _TWO_SIGMAS_IN_MADS * np.median(np.abs(ratios - root))
     for _ in range(_MOST_STEPS):
-        terms = n * np.clip(ratios - root, -limit, limit)
+        terms: FloatArray = np.clip(ratios - root, -limit, limit) * n
         step = terms.sum() / n.sum()
         if abs(step) <= 1e-12 * limit or root + step == root:
             break

@@ -80,9 +80,8 @@ class Separate:
         total = np.zeros((self._stacked.shape[1],) * 2)
         for rows, columns in _patterns(~self.system.observed):
             whole = len(columns) == scatter.size
-            precision = (
-                scatter if whole else scatter.marginal(columns)
-            ).dense_inverse()
+            marginal = scatter if whole else scatter.marginal(columns)
+            precision = marginal.dense_inverse()
             # An unobserved equation's regressors are 0, so any entry serves for it.
             places = np.searchsorted(columns[:-1], self._equations)
             Z = self._stacked[rows]

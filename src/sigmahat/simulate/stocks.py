@@ -8,7 +8,7 @@ from sigmahat._types import BoolArray, FloatArray, IntArray, Seed
 from sigmahat.notes import Note
 
 _SECTORS = ("BANK", "ENERGY", "HEALTH", "RETAIL", "TECH", "UTILITY")
-_FIRST_DAY = "2020-01-02"
+_FIRST_DAY = np.datetime64("2020-01-02")
 
 
 def market(
@@ -61,7 +61,7 @@ def market(
 
     ranks = np.arange(p) - np.searchsorted(sectors, sectors) + 1
     names = [f"{_SECTORS[s]}{rank}" for s, rank in zip(sectors, ranks, strict=True)]
-    dates = np.busday_offset(_FIRST_DAY, np.arange(n)).astype(str).tolist()
+    dates = np.busday_offset([_FIRST_DAY], np.arange(n)).astype(str).tolist()
     labels = Labels(dates, names)
     planted = " Unadjusted splits were planted in {cells}." if n_bad else ""
     note = Note(

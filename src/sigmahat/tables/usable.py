@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from sigmahat._labels import Labels, Table
+from sigmahat._returns import looks_like_prices
 from sigmahat._types import FloatArray, IntArray
 from sigmahat.exceptions import FileFormatError, InputError, LabelError
 from sigmahat.notes import Note, counted
@@ -233,7 +234,7 @@ def _check_values(
             columns=columns,
         )
     notes = _sentinel_warnings(values, low, high, names)
-    if not prices and _looks_like_prices(values[-_WALK_ROWS:], low):
+    if not prices and looks_like_prices(values[-_WALK_ROWS:]):
         message = (
             "These look like prices or levels: each row is close to the one before. "
             "For the covariance of returns, pass --prices."
@@ -260,17 +261,3 @@ def _sentinel_warnings(
             )
             notes.append(Note("warning", message))
     return notes
-
-
-def _looks_like_prices(values: FloatArray, low: FloatArray) -> bool:
-    """Tell whether most columns are positive and wander, as no sample of rows does."""
-    wandering = np.zeros(len(low), bool)
-    walks = values[:, low > 0] / low[low > 0]
-    if len(walks) >= 20:
-        with np.errstate(all="ignore"):
-            seen = ~np.isnan(walks)
-            deviations = walks - np.nansum(walks, axis=0) / seen.sum(axis=0)
-            steps = np.nansum(np.diff(walks, axis=0) ** 2, axis=0)
-            # Von Neumann's ratio is 2 for independent rows, and 6 / n for a walk.
-            wandering[low > 0] = steps < 0.4 * np.nansum(deviations**2, axis=0)
-    return bool(wandering.mean() > 0.5)
