@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,6 +9,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 
+from sigmahat._caching import cached_property
 from sigmahat._checks import check_choice, check_complete, check_observed, check_rows
 from sigmahat._labels import Labels, read_matrix
 from sigmahat._parallel import serial_blas

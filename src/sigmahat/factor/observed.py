@@ -80,8 +80,8 @@ class FactorModel(FactorEstimator):
         with self._fitting(X) as (values, labels):
             if factors is None:
                 self._estimate(values)
-            F, factor_labels = _read_factors(factors)
-            F = _aligned(F, factor_labels.rows, labels.rows, len(values))
+            F, factor_labels = read_factors(factors)
+            F = aligned(F, factor_labels.rows, labels.rows, len(values))
             self._keep(self._on_factors(values, F, factor_labels.columns), labels)
         return self
 
@@ -137,7 +137,7 @@ class FactorModel(FactorEstimator):
         return Estimate(np.zeros(len(variances)), scatter, count_observed(residuals))
 
 
-def _read_factors(factors: TableLike) -> tuple[FloatArray, Labels]:
+def read_factors(factors: TableLike) -> tuple[FloatArray, Labels]:
     F, labels = read_array(factors)
     if F.ndim == 1:
         name = getattr(factors, "name", None)
@@ -149,7 +149,7 @@ def _read_factors(factors: TableLike) -> tuple[FloatArray, Labels]:
     return F, labels
 
 
-def _aligned(F: FloatArray, theirs: Any, ours: Any, n_rows: int) -> FloatArray:
+def aligned(F: FloatArray, theirs: Any, ours: Any, n_rows: int) -> FloatArray:
     """Return the factors of each of our rows, NaN where there are none."""
     if theirs is None or ours is None:
         if len(F) != n_rows:

@@ -1,13 +1,13 @@
 """The Cholesky factor of a sparse matrix, ordered so that it stays in a band."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse import csr_array, tril
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 
+from sigmahat._caching import cached_property
 from sigmahat._checks import check_memory
 from sigmahat._types import FloatArray, IntArray
 from sigmahat.exceptions import IndefiniteError

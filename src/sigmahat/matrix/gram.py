@@ -1,10 +1,10 @@
 """A sample covariance kept as the data themselves."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from sigmahat._caching import cached_property
 from sigmahat._checks import check_varying
 from sigmahat._types import FloatArray, Index, IntArray
 from sigmahat.exceptions import SingularError

@@ -1,10 +1,10 @@
 """A covariance known by its precision matrix."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from sigmahat._caching import cached_property
 from sigmahat._types import FloatArray, Index, IntArray
 from sigmahat.matrix.dense import Dense
 from sigmahat.matrix.scatter import Scatter

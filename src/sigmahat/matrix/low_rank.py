@@ -1,11 +1,11 @@
 """A few factors plus a residual matrix of any form."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import scipy.linalg
 
+from sigmahat._caching import cached_property
 from sigmahat._types import FloatArray, Index, IntArray
 from sigmahat.exceptions import SingularError
 from sigmahat.matrix.band import check_factor_fits

@@ -32,7 +32,7 @@ def observed_distances(scatter: Scatter, centred: FloatArray) -> FloatArray:
         return scatter.squared_distances(complete(scatter, centred))
     except SingularError:  # the whole has no inverse, but each row's part may
         distances = np.zeros(len(centred))
-        for rows, columns in _patterns(np.isnan(centred)):
+        for rows, columns in patterns(np.isnan(centred)):
             observed = centred[np.ix_(rows, columns)]
             distances[rows] = scatter.marginal(columns).squared_distances(observed)
         return distances
@@ -43,7 +43,7 @@ def observed_logdets(scatter: Scatter, empty: BoolArray) -> FloatArray:
     if _worth_inverting(scatter, empty):
         return scatter.logdet() + condition(scatter, np.where(empty, np.nan, 0.0))[1]
     logdets = np.zeros(len(empty))
-    for rows, columns in _patterns(empty):
+    for rows, columns in patterns(empty):
         logdets[rows] = scatter.marginal(columns).logdet()
     return logdets
 
@@ -89,7 +89,7 @@ def _complete_iteratively(
     return rows
 
 
-def _patterns(empty: BoolArray) -> Iterator[tuple[IntArray, IntArray]]:
+def patterns(empty: BoolArray) -> Iterator[tuple[IntArray, IntArray]]:
     """Yield the rows that share each pattern, and the columns that they observe."""
     packed = np.ascontiguousarray(np.packbits(empty, axis=1))
     keys = packed.view(f"V{packed.shape[1]}").ravel()

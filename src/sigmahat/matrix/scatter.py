@@ -1,11 +1,11 @@
 """What every form of a symmetric matrix can do."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 
 import numpy as np
 import scipy.linalg
 
+from sigmahat._caching import cached_property
 from sigmahat._checks import check_memory
 from sigmahat._types import FloatArray, Index, IntArray
 from sigmahat.matrix.cholesky import Cholesky

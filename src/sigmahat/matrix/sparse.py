@@ -1,12 +1,12 @@
 """A matrix that is mostly zeros."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
+from sigmahat._caching import cached_property
 from sigmahat._checks import check_varying
 from sigmahat._types import FloatArray, Index, IntArray
 from sigmahat.exceptions import IndefiniteError

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from sigmahat._caching import cached_property
 from sigmahat._checks import check_memory
 from sigmahat._types import FloatArray, Index, IntArray
 from sigmahat.matrix.scatter import EVERY, Scatter

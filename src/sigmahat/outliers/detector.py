@@ -1,13 +1,13 @@
 """The outlier detector."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
 
 from sigmahat._base import TableEstimator
+from sigmahat._caching import cached_property
 from sigmahat._checks import check_choice, check_integer, check_number
 from sigmahat._labels import Labels
 from sigmahat._types import BoolArray, FloatArray, IntArray, TableLike

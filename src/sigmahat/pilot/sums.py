@@ -1,11 +1,11 @@
 """Sums over the rows that each pair of columns shares, which add up across parts."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from sigmahat._caching import cached_property
 from sigmahat._checks import check_memory, has_gaps
 from sigmahat._types import FloatArray
 

@@ -1,11 +1,11 @@
 """Minimum-variance, mean-variance and tangency portfolios."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from sigmahat._caching import cached_property
 from sigmahat._checks import check_integer, check_number
 from sigmahat._types import FloatArray, TableLike
 from sigmahat.notes import Note, counted

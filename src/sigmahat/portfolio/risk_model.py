@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from sigmahat._base import estimate_with
+from sigmahat._caching import cached_property
 from sigmahat._checks import check_integer, check_observed, check_rows, has_gaps
 from sigmahat._labels import Labels, read_array
 from sigmahat._parallel import parallel_map
@@ -120,7 +121,7 @@ class RiskModel:
         with self.labels.naming_errors():
             outcomes = [
                 _tracked_returns(refit, self._reoptimise(refit, target, long_only))
-                for refit in self.refitter.refits()
+                for refit in self.refitter.refits
             ]
         returns, sizes = np.hstack(outcomes)
         n = np.count_nonzero(sizes)
@@ -159,7 +160,7 @@ class RiskModel:
         return least_risk_at(refit.scatter, means, target, long_only)
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Refitter:
     """The fits without each fold, made when first needed."""
 
@@ -168,15 +169,9 @@ class Refitter:
     estimate: Estimate
     n_folds: int
     n_jobs: int | None
-    _refits: list[Refit] | None = None
 
+    @cached_property
     def refits(self) -> list[Refit]:
-        # Before Python 3.12, cached_property would make a backtest's threads queue.
-        if self._refits is None:
-            self._refits = self._fit_folds()
-        return self._refits
-
-    def _fit_folds(self) -> list[Refit]:
         estimator, X = self.estimator, self.returns
         if hasattr(estimator, "_for_refits"):
             # A recording error among the held-out returns is no risk of the portfolio.

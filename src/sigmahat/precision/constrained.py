@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
+from sigmahat._caching import cached_property
 from sigmahat._checks import check_number, check_varying
 from sigmahat._kernels import simplex
 from sigmahat._kernels.jit import plain

@@ -2,13 +2,13 @@
 
 import warnings
 from dataclasses import dataclass, field
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sigmahat._caching import cached_property
 from sigmahat._checks import check_choice, check_integer, check_number
 from sigmahat._labels import Labels
 from sigmahat._parallel import serial_blas

@@ -1,12 +1,12 @@
 """A sparse precision matrix read as a network."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, triu
 
+from sigmahat._caching import cached_property
 from sigmahat._checks import check_number, check_varying
 from sigmahat._kernels.jit import plain
 from sigmahat._kernels.screening import looks_like_covariance

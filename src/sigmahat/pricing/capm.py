@@ -12,7 +12,7 @@ from sigmahat._returns import left_out, read_returns, usable_assets
 from sigmahat._types import FloatArray, IntArray, TableLike
 from sigmahat.exceptions import EmptyCellsError, SigmahatError, SingularError
 from sigmahat.factor.model import observed_cross_products
-from sigmahat.factor.observed import _aligned, _read_factors
+from sigmahat.factor.observed import aligned, read_factors
 from sigmahat.matrix import Gram
 from sigmahat.matrix.cholesky import LEAST_PIVOT
 from sigmahat.notes import Note, counted, listed
@@ -111,8 +111,8 @@ def capm_test(
     ('sum_of_squares', True, [0, 1, 2, 3, 4])
     """
     X, labels, notes = read_returns(returns)
-    F, factor_labels = _read_factors(factors)
-    F = _aligned(F, factor_labels.rows, labels.rows, len(X))
+    F, factor_labels = read_factors(factors)
+    F = aligned(F, factor_labels.rows, labels.rows, len(X))
     k, lacking = F.shape[1], np.isnan(F).any(axis=1)
     if lacking.any():
         text = "Left out {rows}, for which the factors are missing or incomplete."

@@ -1,17 +1,17 @@
 """The normal equations of a system, without the Kronecker product."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from sigmahat._caching import cached_property
 from sigmahat._checks import check_memory
 from sigmahat._types import FloatArray, IntArray
 from sigmahat.exceptions import InputError, SingularError, TooFewRowsError
 from sigmahat.matrix import Scatter
 from sigmahat.matrix.cholesky import LEAST_PIVOT, Cholesky
-from sigmahat.matrix.observed import _patterns, complete
+from sigmahat.matrix.observed import complete, patterns
 from sigmahat.regression.system import System
 
 
@@ -78,7 +78,7 @@ class Separate:
     def normal(self, scatter: Scatter) -> FloatArray:
         """Return the regressors' cross-products, each times its pair's precision."""
         total = np.zeros((self._stacked.shape[1],) * 2)
-        for rows, columns in _patterns(~self.system.observed):
+        for rows, columns in patterns(~self.system.observed):
             whole = len(columns) == scatter.size
             marginal = scatter if whole else scatter.marginal(columns)
             precision = marginal.dense_inverse()

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.linalg import lapack
 
+from sigmahat._caching import cached_property
 from sigmahat._kernels.jit import plain
 from sigmahat._kernels.rows import lift, squared_norms
 from sigmahat._types import BoolArray, FloatArray, IntArray

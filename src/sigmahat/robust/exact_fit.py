@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from sigmahat._caching import cached_property
 from sigmahat._types import BoolArray, FloatArray, IntArray
 from sigmahat.exceptions import SingularError
 from sigmahat.matrix import Dense, Estimate, Scatter

@@ -7,12 +7,12 @@ three steps within small groups of rows, and the best take two more on the pool.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.linalg import lapack
 
+from sigmahat._caching import cached_property
 from sigmahat._kernels.batch import draw_subsets
 from sigmahat._types import BoolArray, Float32Array, FloatArray, IntArray
 from sigmahat.robust.batch import Batch, Step, batch_of

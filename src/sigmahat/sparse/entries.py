@@ -3,12 +3,12 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sigmahat._caching import cached_property
 from sigmahat._checks import check_memory
 from sigmahat._kernels.thresholds import Positions, sum_products
 from sigmahat._parallel import parallel_map
