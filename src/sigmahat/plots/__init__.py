@@ -28,6 +28,7 @@ from sigmahat.plots.rows import (
     distances,
     robust_against_classical,
 )
+from sigmahat.plots.studies import study_figure
 
 __all__ = [
     "cell_map",
@@ -44,5 +45,6 @@ __all__ = [
     "risk_curve",
     "robust_against_classical",
     "spectrum",
+    "study_figure",
     "tuning_curve",
 ]

@@ -53,8 +53,8 @@ def cell_map(
     ]:
         if marked.any():
             face = colour if marker == "." else "white"
-            look = {"color": colour, "markerfacecolor": face, "label": label}
-            ax.plot(*np.nonzero(marked)[::-1], marker, markersize=5.5, **look)
+            down, across = np.nonzero(marked)
+            ax.plot(across, down, marker, c=colour, mfc=face, ms=5.5, label=label)
     ax.set(xlim=x[[0, -1]], ylim=y[[-1, 0]])
     ax.spines[:].set_visible(False)
     style.name_ticks(ax.xaxis, verdict.labels.column_names(columns))

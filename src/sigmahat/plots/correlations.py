@@ -8,7 +8,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 from sklearn.exceptions import NotFittedError
 
-from sigmahat._base import TableEstimator
+from sigmahat._base import CovarianceEstimator
 from sigmahat._checks import check_varying
 from sigmahat._labels import Labels, read_matrix
 from sigmahat._types import FloatArray, IntArray, TableLike
@@ -31,23 +31,21 @@ class Fit:
 
     @classmethod
     def of(cls, model: Any) -> Self:
-        """Read one of our estimators, a detector, or anything with ``covariance_``."""
-        if isinstance(model, TableEstimator):
+        """Read one of our estimators, or anything with ``covariance_``."""
+        if isinstance(model, CovarianceEstimator):
             model._check_fitted()
-            if hasattr(model, "detection_"):
-                estimate = model.detection_.models[0]
-                return cls(estimate.location, estimate.scatter, model._labels)
-            if hasattr(model, "scatter_"):
-                return cls(model.location_, model.scatter_, model._labels)
+            return cls(model.location_, model.scatter_, model._labels)
         if hasattr(model, "covariance_"):
-            labels = Labels(columns=getattr(model, "feature_names_in_", None))
+            labels = Labels(
+                columns=list(getattr(model, "feature_names_in_", [])) or None
+            )
             scatter = Dense(read_matrix(model.covariance_, largest=np.inf)[0])
             return cls(getattr(model, "location_", None), scatter, labels)
         if hasattr(model, "fit") and not hasattr(model, "n_features_in_"):
             raise NotFittedError(f"{model!r} is not fitted: call fit first.")
         raise ParameterError(
-            "Expected a fitted covariance estimator or OutlierDetector, such as "
-            f"Auto().fit(X), but got {type(model).__name__}."
+            "Expected a fitted covariance estimator, such as Auto().fit(X), but got "
+            f"{type(model).__name__}."
         )
 
     def read(self, X: TableLike) -> tuple[FloatArray, Labels]:

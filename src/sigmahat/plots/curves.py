@@ -15,7 +15,6 @@ from sigmahat.portfolio import Portfolio
 from sigmahat.scale import influence_curve
 
 _SCORES = {"cv": "Loss on held-out rows", "ebic": "EBIC", "stars": "Instability"}
-_SETTINGS = {"threshold_": "Threshold", "bandwidth_": "Bandwidth"}
 _SCALES = {"sd": "SD", "mad": "MAD", "iqr": "IQR"}
 
 
@@ -40,10 +39,9 @@ def tuning_curve(model: Any, ax: Axes | None = None) -> Axes:
     if not isinstance(tuning, Tuning):
         raise ParameterError(
             f"{type(model).__name__} has no tuning curve. Fit an estimator such as "
-            'GraphicalLasso, Thresholded or Banded with its setting left at "auto".'
+            'GraphicalLasso or Thresholded with its setting left at "auto".'
         )
-    named = (name for key, name in _SETTINGS.items() if hasattr(model, key))
-    setting = next(named, "Penalty, alpha")
+    setting = "Threshold" if hasattr(model, "threshold_") else "Penalty, alpha"
     ax = style.prepare(ax, "Tuning", setting, _SCORES[tuning.criterion])
     score = tuning.scores[tuning.index]
     _draw_choice(ax, tuning.candidates, tuning.scores, tuning.best, score)
@@ -99,7 +97,7 @@ def _draw_choice(
 ) -> None:
     shown = np.isfinite(scores) & np.isfinite(settings)
     positive = settings[shown & (settings > 0)]
-    if len(positive) and chosen > 0 and positive.max() > 50 * positive.min():
+    if len(positive) and chosen > 0 and positive.max() > 10 * positive.min():
         shown &= settings > 0
         style.log_scale(ax, "x", positive)
     marker = "." if len(settings) <= 50 else ""

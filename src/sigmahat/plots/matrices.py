@@ -29,7 +29,8 @@ def correlation(
 
     Parameters
     ----------
-    model : fitted covariance estimator or OutlierDetector
+    model : fitted covariance estimator
+        Any fitted object with ``covariance_`` serves.
     ax : matplotlib.axes.Axes, optional
         None opens a new pyplot figure, as it does for every plot.
     columns : sequence of labels or positions, optional
@@ -94,21 +95,23 @@ def spectrum(
     """
     fit = Fit.of(model)
     shown = fit.correlations(columns)
-    curves = [("Estimate", shown.matrix, style.series(0) | {"marker": "o"})]
+    curves = [("Estimate", shown.matrix, 0)]
     if X is not None:
         sample = shown.in_sample(fit.read(X)[0])
-        curves.insert(0, ("Sample", sample, style.series(1) | {"marker": "s"}))
+        curves.insert(0, ("Sample", sample, 1))
     x = f"Rank, among {shown.scope}"
     ax = style.prepare(ax, "Spectrum of the correlations", x, "Eigenvalue")
     drawn = [np.array([0.5, 2.0])]
-    for name, matrix, look in curves:
+    for name, matrix, k in curves:
         values = np.linalg.eigvalsh(matrix)[::-1]
         drawn.append(positive := values[values > _ROUNDING])
         if lost := len(values) - len(positive):
             name += f" ({lost:,} more at or below 0)"
         marked = slice(None if len(values) <= style.MOST_NAMED else 5)
         ranks = np.arange(1, len(positive) + 1)
-        ax.plot(ranks, positive, label=name, markersize=3.5, markevery=marked, **look)
+        look = style.series(k)
+        look.update(marker="os"[k], markersize=3.5)
+        ax.plot(ranks, positive, label=name, markevery=marked, **look)
     style.log_scale(ax, "y", np.concatenate(drawn))
     ax.locator_params("x", integer=True)
     style.legend(ax)

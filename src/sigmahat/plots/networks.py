@@ -58,7 +58,8 @@ def network(
     ax.plot(*places.T, "o", color=style.INK, markersize=3.5)
     names = [style.literal(name, 16) for name in labels.column_names(nodes)]
     _name_around(ax, names, np.degrees(angles), 1.05 * places)
-    reach = 1.1 + 0.045 * max(map(len, names))
+    for_names = 2 * style.LETTER * max(map(len, names)) / style.inches(ax).min()
+    reach = 1.08 / max(1 - 0.85 * for_names, 0.4)
     ax.set(xlim=(-reach, reach), ylim=(-reach, reach), xticks=[], yticks=[], aspect=1)
     ax.spines[:].set_visible(False)
     ax.set_xlabel(

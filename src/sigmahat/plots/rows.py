@@ -13,12 +13,12 @@ from sigmahat.outliers.detection import observed_share
 from sigmahat.outliers.detector import OutlierDetector
 from sigmahat.pilot import Empirical
 from sigmahat.plots import style
-from sigmahat.plots.correlations import Fit
-from sigmahat.plots.verdict import Verdict
+from sigmahat.plots.verdict import Verdict, read_for
 from sigmahat.robust.reweighting import chi2_quantile
 
 _GUIDE: dict[str, Any] = {"color": style.INK, "linewidth": 0.9, "linestyle": "--"}
 _MOST_POINTED_OUT = 8
+_MOST_BOXES = 200
 _MOST_QUANTILES = 500
 
 
@@ -69,6 +69,10 @@ def distance_box(
         )
     sortable = groups.astype(str) if groups.dtype == object else groups
     names, group = np.unique(sortable, return_inverse=True)
+    if len(names) > _MOST_BOXES:
+        raise InputError(
+            f"There are {len(names):,} groups. Merge them into {_MOST_BOXES} or fewer."
+        )
     ax = style.prepare(ax, "Spread of the distances", y="Distance")
     y = _heights(ax, verdict.distances, verdict.limit)
     boxes = boxplot_stats([y[(group == k) & ~np.isnan(y)] for k in range(len(names))])
@@ -119,12 +123,10 @@ def robust_against_classical(model: Any, X: TableLike, ax: Axes | None = None) -
     X : table
     ax : matplotlib.axes.Axes, optional
     """
-    values, labels = Fit.of(model).read(X)
+    values, labels = read_for(model, X)
     share, limit = observed_share(values), chi2_quantile(values.shape[1], 0.975) ** 0.5
     with labels.naming_errors():
-        x = np.sqrt(
-            estimate_with(Empirical(), values).squared_distances(values) / share
-        )
+        classical = estimate_with(Empirical(), values).squared_distances(values)
     if isinstance(model, OutlierDetector):
         verdict = Verdict.of(model, X)
         robust, flagged, bound = verdict.distances, verdict.flagged, verdict.limit
@@ -133,7 +135,7 @@ def robust_against_classical(model: Any, X: TableLike, ax: Axes | None = None) -
         flagged, bound = robust > limit, limit
     title = "Robust against classical distance"
     ax = style.prepare(ax, title, "Classical distance", "Robust distance")
-    _draw_rows(ax, x, _heights(ax, robust, bound), flagged)
+    _draw_rows(ax, np.sqrt(classical / share), _heights(ax, robust, bound), flagged)
     ax.axhline(bound, label="Limits", **_GUIDE)
     ax.axvline(limit, **_GUIDE)
     style.legend(ax)
@@ -165,11 +167,9 @@ def _point_out(ax: Axes, x: FloatArray, y: FloatArray, verdict: Verdict) -> None
     ax.autoscale_view()
     inches = ax.transData.transform(np.column_stack([x[rows], y[rows]])) / ax.figure.dpi
     taken: list[FloatArray] = []
-    for row, name, place in zip(
-        rows, verdict.labels.row_names(rows), inches, strict=True
-    ):
-        text = style.literal(name, 16)
-        room = 0.07 * len(text) + 0.1, 0.14
+    for row, place in zip(rows, inches, strict=True):
+        text = style.literal(verdict.labels.row_names([row])[0])
+        room = style.LETTER * len(text) + 0.1, 0.14
         if all((np.abs(place - other) > room).any() for other in taken):
             taken.append(place)
             left = x[row] > 0.85 * len(x)

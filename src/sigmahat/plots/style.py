@@ -19,6 +19,7 @@ _COLOURS = [BLUE, RED, GREEN, PURPLE, ORANGE, INK]
 _DASHES = ["-", "--", "-.", ":", (0, (6, 1, 1, 1, 1, 1))]
 
 MOST_NAMED = 40
+LETTER = 0.075  # the width of one, roughly, in inches
 _FEW_DOTS, _GRID = 1500, 400
 
 
@@ -32,6 +33,11 @@ def prepare(ax: Axes | None, title: str, x: str = "", y: str = "") -> Axes:
     ax.set(xlabel=x, ylabel=y)
     ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def inches(ax: Axes) -> FloatArray:
+    """Return the width and height of the axes."""
+    return np.array(ax.bbox.size) / ax.figure.dpi
 
 
 def series(position: int) -> dict[str, Any]:
@@ -48,7 +54,7 @@ def legend(ax: Axes, pad: float = 4.0) -> None:
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
         borderaxespad=pad,
-        ncols=3,
+        ncols=4,
         frameon=False,
         fontsize="small",
         columnspacing=1.4,
@@ -64,9 +70,10 @@ def say_instead(ax: Axes, text: str) -> None:
 
 def readable(label: object, longest: int) -> str:
     """Return a label as one line of limited length, control characters spelt out."""
-    text = str(label).removesuffix(" 00:00:00")[: longest + 1]
-    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-    return text if len(text) <= longest else f"{text[: longest - 1]}…"
+    text = str(label).removesuffix(" 00:00:00")
+    if len(text) > longest:  # long names often differ only in how they end
+        text = f"{text[: longest - 7]}…{text[-6:]}"
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def literal(label: object, longest: int = 22) -> str:
@@ -79,7 +86,7 @@ def name_ticks(axis: Axis, names: Sequence[Any]) -> None:
     shown = [literal(name) for name in names] if len(names) <= MOST_NAMED else []
     axis.set_ticks(range(len(shown)), shown)
     axis.set_tick_params(length=0, labelsize="small" if len(shown) < 28 else "x-small")
-    if axis.axis_name == "x" and max(map(len, shown), default=0) * len(shown) > 40:
+    if axis is axis.axes.xaxis and max(map(len, shown), default=0) * len(shown) > 40:
         angle = 45 if len(shown) <= 20 else 90
         for label in axis.get_ticklabels():
             label.set(rotation=angle, ha="right", va="center", rotation_mode="anchor")
@@ -89,9 +96,10 @@ def row_ticks(axis: Axis, labels: Labels, n_rows: int) -> None:
     """Label a few positions of an axis with the rows that are there."""
 
     def name(at: float, _: object) -> str:
-        return literal(labels.row_names([int(at)])[0], 16) if 0 <= at < n_rows else ""
+        return literal(labels.row_names([int(at)])[0]) if 0 <= at < n_rows else ""
 
-    axis.set_major_locator(MaxNLocator(6, integer=True))
+    room = inches(axis.axes)[0] / (LETTER * len(name(n_rows - 1, None)) + 0.5)
+    axis.set_major_locator(MaxNLocator(int(np.clip(room, 1, 8)), integer=True))
     axis.set_major_formatter(FuncFormatter(name))
 
 
@@ -115,8 +123,8 @@ def dots(ax: Axes, x: FloatArray, y: FloatArray, **style: Any) -> None:
         holder = np.full((_GRID + 1) ** 2, -1)
         holder[cells] = np.arange(len(x))
         x, y = x[holder[holder >= 0]], y[holder[holder >= 0]]
-    plain = {"marker": "o", "color": BLUE, "markersize": 2 if many else 3.5}
-    ax.plot(x, y, linestyle="", markeredgewidth=0, rasterized=many, **plain | style)
+    style = {"marker": "o", "color": BLUE, "markersize": 2 if many else 3.5} | style
+    ax.plot(x, y, linestyle="", markeredgewidth=0, rasterized=many, **style)
 
 
 def _cells(axis: Axis, values: FloatArray) -> IntArray:

@@ -1,17 +1,26 @@
 """What a detector makes of a table, by position and ready to be shown."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
+from sigmahat._caching import cached_property
 from sigmahat._labels import Labels
 from sigmahat._types import BoolArray, FloatArray, IntArray, TableLike
 from sigmahat.exceptions import ParameterError
 from sigmahat.outliers.detection import observed_share
 from sigmahat.outliers.detector import OutlierDetector
 from sigmahat.outliers.reasons import Inspected
+from sigmahat.plots.correlations import Fit
+
+
+def read_for(model: Any, X: TableLike) -> tuple[FloatArray, Labels]:
+    """Return a table and its labels, if it suits this detector or estimator."""
+    if not isinstance(model, OutlierDetector):
+        return Fit.of(model).read(X)
+    with model._applying(X) as table:
+        return table
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,18 +61,20 @@ class Verdict:
         if X is None:
             uneven = pvalues != law.pvalues(squared)  # the rows with empty cells
         else:
-            with detector._applying(X) as (values, labels):
-                share = observed_share(values)
-                if detector._index_.is_of(values):
-                    X = None
-                else:
-                    squared = detector.mahalanobis(values)
-                    pvalues = law.pvalues(squared, share)
+            values, labels = read_for(detector, X)
+            share = observed_share(values)
+            if detector._index_.is_of(values):
+                X = None
+            else:
+                squared = detector.mahalanobis(X)
+                pvalues = law.pvalues(squared, share)
             uneven = share < 1
         squared, threshold = squared.copy(), detector._threshold(pvalues)
         squared[uneven] = law.critical(np.maximum(pvalues[uneven], 1e-100))
         distances, limit = np.sqrt(squared.clip(0)), law.critical(threshold) ** 0.5
         flagged = pvalues <= threshold
+        if X is None and (flagged != detector.outliers_).any():
+            raise ParameterError("level or fdr has changed since the fit. Fit again.")
         return cls(detector, X, labels, distances, pvalues, flagged, float(limit))
 
     @cached_property
@@ -91,11 +102,10 @@ class Verdict:
         return self._only(rows).explain(Labels(), rows, top=3).to_dicts()
 
     def _only(self, rows: IntArray) -> Inspected:
-        """Keep a few rows, each flagged or holding a suspect cell: all are slow."""
+        """Return these rows alone. Each must be flagged, or hold a suspect cell."""
         every = self._inspected
         at = np.searchsorted(every.positions, rows)
-        parts = {"values": every.values[at], "offsets": every.offsets[at]}
-        return replace(every, positions=rows, **parts)
+        return Inspected(every.model, rows, every.values[at], every.offsets[at])
 
     @cached_property
     def _inspected(self) -> Inspected:

@@ -97,7 +97,8 @@ def _of_rows(subject: Subject) -> Iterator[Plan]:
             partial(plots.distance_box, verdict),
             "The box holds the middle half of the rows.",
         )
-    if count := (verdict.flagged | verdict.suspect.any(axis=1)).sum():
+    if verdict.suspect.any():
+        count = (verdict.flagged | verdict.suspect.any(axis=1)).sum()
         yield Plan(
             partial(plots.cell_map, verdict),
             "A marked cell is at odds with the rest of its row. One mark often means a "
@@ -108,8 +109,8 @@ def _of_rows(subject: Subject) -> Iterator[Plan]:
 
 
 def _of_fit(subject: Subject) -> Iterator[Plan]:
-    model, table, p = subject.model, subject.table, subject.fit.scatter.size
-    if p < 2:
+    model, table, p = subject.model, subject.table, subject.values.shape[1]
+    if subject.fit is None or p < 2:
         return
     yield Plan(
         partial(plots.correlation, model),
@@ -117,13 +118,7 @@ def _of_fit(subject: Subject) -> Iterator[Plan]:
         "columns are side by side, so groups show as blocks.",
         4.7,
     )
-    if hasattr(model, "partial_correlations_"):
-        yield Plan(
-            partial(plots.network, model),
-            "A line joins two columns that remain related given all the others.",
-            4.7,
-        )
-    elif p > 2 and (hasattr(model, "residual_") or getattr(model, "n_factors_", 0)):
+    if p > 2 and getattr(model, "n_factors_", 0) > 0:
         yield Plan(
             partial(plots.residual_correlation, model),
             "Blocks that remain are groups that the common factors do not explain. "
@@ -144,18 +139,26 @@ def _of_fit(subject: Subject) -> Iterator[Plan]:
     if getattr(model, "tuning_", None) is not None:
         yield Plan(
             partial(plots.tuning_curve, model),
-            "The settings that were tried. Lower is better.",
+            "The settings that were tried, and the one that was chosen.",
         )
     if hasattr(model, "risks_"):
         yield Plan(
             partial(plots.risk_curve, model),
             "The estimated error of the precision matrix. Lower is better.",
         )
+    if hasattr(model, "partial_correlations_"):
+        yield Plan(
+            partial(plots.network, model),
+            "A line joins two columns that remain related given all the others.",
+            6.6,
+            wide=True,
+        )
 
 
 def _draw_all(plans: list[Plan]) -> list[Picture]:
-    if sum(not plan.wide for plan in plans) % 2:  # the last would stand beside a gap
-        plans = [*plans[:-1], plans[-1]._replace(wide=True, height=3.3)]
+    halves = [k for k, plan in enumerate(plans) if not plan.wide]
+    if len(halves) % 2:  # the last would stand beside a gap
+        plans[halves[-1]] = plans[halves[-1]]._replace(wide=True, height=3.3)
     return list(map(_draw, plans))
 
 

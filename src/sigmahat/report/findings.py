@@ -19,9 +19,10 @@ from sigmahat.report.subject import Subject
 
 # Notes of other kinds describe a change if they point to rows or columns.
 _CHANGES = {"filled", "repair", "capped_variance", "residual_floor"}
-_WARNINGS = {"warning", "indefinite", "indefinite_residual", "unconverged"}
+_WARNINGS = {"warning", "indefinite", "indefinite_residual", "convergence"}
+_WARNINGS |= {"not_converged", "unconverged"}
 _MOST_SENTENCES, _LONGEST_SENTENCE = 20, 600
-_STRICT_FDR = 0.05
+_FDR = 0.05
 # A count of flags that chance gives less often than this is worth remarking on.
 _SURPRISING = 0.01
 _ROWS_TO_SEE_TAILS = 100
@@ -37,16 +38,13 @@ def tiles(subject: Subject) -> Iterator[Tile]:
     """Yield the few numbers that a reader in a hurry should see."""
     (n, p), empty = subject.values.shape, subject.empty_cells.sum()
     if n:
-        gaps = (
-            f"{_percent(empty / (n * p))} of cells empty" if empty else "no empty cells"
-        )
-        yield Tile(f"{n:,} × {p:,}", "Rows and columns", gaps)
+        share = f"{100 * empty / (n * p):.3g}% of cells empty"
+        yield Tile(f"{n:,} × {p:,}", "Rows and columns", share if empty else "no gaps")
     else:
-        yield Tile(f"{p:,} × {p:,}", "Matrix", "given without its rows")
-    if (kept := getattr(subject.model, "support_", None)) is not None:
-        heading = "Ordinary rows" if subject.is_detector else "Rows kept in the fit"
-        others = "left out" if subject.is_detector else "dropped or weighted down"
-        yield Tile(f"{kept.sum():,}", heading, f"{(~kept).sum():,} {others}")
+        yield Tile(f"{p:,}", "Columns", "given without their rows")
+    if subject.fit and (kept := getattr(subject.model, "support_", None)) is not None:
+        others = f"{(~kept).sum():,} dropped or weighted down"
+        yield Tile(f"{kept.sum():,}", "Rows kept in the fit", others)
     if verdict := subject.verdict:
         remark = f"{_expected(verdict):,.1f} expected by chance"
         yield Tile(f"{verdict.flagged.sum():,}", "Rows flagged", remark)
@@ -79,7 +77,7 @@ def _read(subject: Subject) -> Iterator[str]:
     (n, p), empty = subject.values.shape, subject.empty_cells
     size = f"The table has {counted(n, 'row')} and {counted(p, 'column')}"
     if empty.any():
-        columns = counted(np.count_nonzero(empty), "column")
+        columns = counted(int(np.count_nonzero(empty)), "column")
         yield f"{size}, with {counted(empty.sum(), 'empty cell')} in {columns}."
     else:
         yield f"{size}, with no empty cells."
@@ -87,17 +85,21 @@ def _read(subject: Subject) -> Iterator[str]:
 
 
 def _changed(subject: Subject) -> Iterator[str]:
-    if not hasattr(subject.model, "notes_") or subject.is_detector:
+    if subject.fit is None or not hasattr(subject.model, "notes_"):
         return
     changes = [_by_column(subject, n) for n in subject.notes if _is_change(n)]
     kept = getattr(subject.model, "support_", np.True_)
     if not kept.all() and not isinstance(subject.model, Auto):
-        text = f"Set aside {counted((~kept).sum(), 'row')} far from the rest: {{rows}}."
+        text = (
+            f"Set aside {counted((~kept).sum(), 'row')} least like the rest: {{rows}}."
+        )
         changes += subject.fit.labels.on([Note("", text, rows=np.flatnonzero(~kept))])
     yield from changes or ["No row was dropped, and nothing was filled or repaired."]
 
 
 def _estimated(subject: Subject) -> Iterator[str]:
+    if subject.fit is None:
+        return
     model, (n, p) = subject.model, subject.values.shape
     name = readable(" ".join(repr(model).split()), 120)
     if isinstance(model, Auto):
@@ -126,6 +128,8 @@ def _estimated(subject: Subject) -> Iterator[str]:
 
 
 def _shown(subject: Subject) -> Iterator[str]:
+    if subject.fit is None:
+        return
     try:
         shown = subject.fit.correlations()
     except SigmahatError:
@@ -133,8 +137,7 @@ def _shown(subject: Subject) -> Iterator[str]:
     if (size := len(shown.columns)) < 2:
         return
     pair = shown.strongest()
-    names = subject.labels.column_names(shown.columns[list(pair)])
-    first, second = (readable(name, 40) for name in names)
+    first, second = _named(subject, shown.columns[list(pair)])
     yield (
         f"Among {shown.scope}, the strongest correlation is {shown.matrix[pair]:z.3f}, "
         f"between {first} and {second}."
@@ -167,7 +170,7 @@ def _flagged(subject: Subject) -> Iterator[str]:
     few = len(detector.pvalues_) <= _ROWS_TO_SEE_TAILS
     if few and detector.tails == "auto" and not detector.heavy_tails_:
         yield "In so few rows heavy tails can go unnoticed, and would add false alarms."
-    if verdict.flagged.any() and not subject.is_detector:
+    if verdict.flagged.any() and subject.fit:
         yield (
             "Flags are a separate check, on the table as it was read. They change "
             "nothing in the estimate, and need not match the rows that it set aside."
@@ -191,11 +194,12 @@ def _against_chance(verdict: Verdict) -> str:
         opening += " That is more than chance explains."
     else:
         opening += " Chance could explain that count."
-    strict = discovery_threshold(verdict.pvalues, _STRICT_FDR)
+    if not found:
+        return opening
+    strict = discovery_threshold(verdict.pvalues, _FDR)
     firm = np.count_nonzero(verdict.pvalues[verdict.flagged] <= strict)
-    return opening + bool(found) * (
-        f" A stricter rule, a false discovery rate of {_STRICT_FDR:.0%}, keeps "
-        f"{f'{firm:,}' if firm else 'none'} of the flags."
+    return (
+        f"{opening} A false discovery rate of {_FDR:.0%} keeps {firm:,} of the flags."
     )
 
 
@@ -218,18 +222,21 @@ def _where(subject: Subject, counts: IntArray) -> str:
     """Name the columns with the highest counts."""
     n_columns = int(np.count_nonzero(counts))
     most = np.argsort(-counts, kind="stable")[: min(n_columns, 3)]
-    names = [readable(name, 40) for name in subject.labels.column_names(most)]
+    names = _named(subject, most)
     places = listed(map("{} ({:,})".format, names, counts[most]), len(most))
     return f"{'most often ' * (n_columns > len(most))}in {places}"
+
+
+def _named(subject: Subject, columns: IntArray) -> list[str]:
+    return [
+        readable(name if isinstance(name, str) else f"column {name}", 40)
+        for name in subject.labels.column_names(columns)
+    ]
 
 
 def _is_change(note: Note) -> bool:
     points = note.rows.size > 0 or note.columns.size > 0
     return note.kind in _CHANGES or (points and note.kind not in _WARNINGS)
-
-
-def _percent(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.001 else "under 0.1%"
 
 
 def _shortened(sentences: Iterable[str]) -> list[str]:

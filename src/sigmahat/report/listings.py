@@ -37,7 +37,8 @@ def flagged_rows(verdict: Verdict) -> list[FlaggedRow]:
         return []
     reasons = defaultdict(list)
     for cell in verdict.reasons(rows):
-        if cell["share"] < _LEAST_SHARE and cell["row"] in reasons:
+        suspect = verdict.suspect[cell["row"], cell["column"]]
+        if not (suspect or cell["share"] >= _LEAST_SHARE):
             continue
         column = readable(labels.column_names([cell["column"]])[0], 60)
         value, expected = cell["value"], cell["expected"]
@@ -62,15 +63,16 @@ def column_figures(subject: Subject) -> dict[str, list[str]]:
     chosen = np.arange(len(suspect))
     if len(chosen) > MOST_NAMED:
         chosen = np.argsort(-suspect, kind="stable")[: MOST_NAMED // 2]
-    scales = np.sqrt(fit.scatter.block(chosen, chosen).diagonal())
     table = {"Column": [readable(x, 60) for x in subject.labels.column_names(chosen)]}
-    if subject.table and fit.location is not None:
-        centres = fit.location[chosen]
-        digits = map(_digits_to_show, scales, centres)
-        table["Centre"] = list(map(_number, centres, digits))
-    table["Standard deviation"] = list(map(_number, scales))
+    if fit:
+        scales = np.sqrt(fit.scatter.block(chosen, chosen).diagonal())
+        if subject.table and fit.location is not None:
+            centres = fit.location[chosen]
+            digits = map(_digits_to_show, scales, centres)
+            table["Estimated centre"] = list(map(_number, centres, digits))
+        table["Estimated SD"] = list(map(_number, scales))
     if subject.table:
-        table["In the sample"] = [_sample_scale(subject.values[:, j]) for j in chosen]
+        table["Sample SD"] = [_sample_scale(subject.values[:, j]) for j in chosen]
     for heading, counts in ("Empty", subject.empty_cells), ("Suspect", suspect):
         if counts.any():
             table[f"{heading} cells"] = [f"{count:,}" for count in counts[chosen]]

@@ -68,7 +68,7 @@ def write_report(
     True
     """
     target, subject = Path(path).expanduser(), Subject.of(model, X, detector)
-    kind = "Outlier report" if subject.is_detector else "Covariance report"
+    kind = "Covariance report" if subject.fit else "Outlier report"
     verdict = subject.verdict
     page = _TEMPLATES.get_template("report.html").render(
         kind=kind,
@@ -80,7 +80,7 @@ def write_report(
         figures=figures(subject),
         rows=flagged_rows(verdict) if verdict else [],
         columns=column_figures(subject),
-        n_columns=subject.fit.scatter.size,
+        n_columns=subject.values.shape[1],
         n_flagged=len(verdict.worst) if verdict else 0,
     )
     write_text(target, page)

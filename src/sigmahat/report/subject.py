@@ -1,39 +1,41 @@
 """What a report is about: a model, its table, and a verdict on the rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from sigmahat._caching import cached_property
 from sigmahat._labels import Labels, Table
 from sigmahat._types import FloatArray, IntArray, TableLike
 from sigmahat.exceptions import SigmahatError
 from sigmahat.notes import Note
 from sigmahat.outliers.detector import OutlierDetector
 from sigmahat.plots.correlations import Fit
-from sigmahat.plots.verdict import Verdict
+from sigmahat.plots.verdict import Verdict, read_for
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
     """A fitted model, with its `table` and a `verdict` where there are any.
 
-    `unchecked` says why a table has no verdict.
+    A detector has no `fit`, since the matrix that it measures distances with is
+    no estimate of the covariance. `unchecked` says why a table has no verdict.
     """
 
     model: Any
-    fit: Fit
+    fit: Fit | None
     table: Table | None
     verdict: Verdict | None
     unchecked: str = ""
 
     @classmethod
     def of(cls, model: Any, X: TableLike, detector: Any) -> Self:
-        fit, table = Fit.of(model), None
+        fit = None if isinstance(model, OutlierDetector) else Fit.of(model)
+        table = None
         if X is not None:
-            table = Table(*fit.read(X), X.notes if isinstance(X, Table) else ())
-        if detector is None and isinstance(model, OutlierDetector):
+            table = Table(*read_for(model, X), X.notes if isinstance(X, Table) else ())
+        if detector is None and fit is None:
             detector = model
         if detector is None and table is not None:
             try:
@@ -45,23 +47,21 @@ class Subject:
 
     @property
     def labels(self) -> Labels:
-        return self.fit.labels if self.table is None else self.table.labels
-
-    @property
-    def is_detector(self) -> bool:
-        return isinstance(self.model, OutlierDetector)
+        known = self.table or self.fit
+        return known.labels if known else self.model._labels
 
     @property
     def notes(self) -> list[Note]:
         """The estimator's notes. A detector's belong with its verdict."""
-        return [] if self.is_detector else getattr(self.model, "notes_", [])
+        return getattr(self.model, "notes_", []) if self.fit else []
 
     @property
     def values(self) -> FloatArray:
         """The table's cells; no rows if there is no table."""
-        if self.table is None:
-            return np.empty((0, self.fit.scatter.size))
-        return self.table.values
+        if self.table:
+            return self.table.values
+        p = self.fit.scatter.size if self.fit else self.model.n_features_in_
+        return np.empty((0, p))
 
     @cached_property
     def empty_cells(self) -> IntArray:
@@ -72,5 +72,5 @@ class Subject:
     def suspect_cells(self) -> IntArray:
         """The count in each column."""
         if self.verdict is None:
-            return np.zeros(self.fit.scatter.size, np.intp)
+            return np.zeros_like(self.empty_cells)
         return self.verdict.suspect.sum(axis=0)
