@@ -17,15 +17,16 @@ from benchmarks.harness import Result, seconds
 
 FILE_ROWS, COLUMNS = 250_000, 20
 SCORING = """
-import resource, sys, time
+import re, sys, time
 import numpy as np, sigmahat as sh
 from sigmahat.parts import score_parts
 
 detector = sh.OutlierDetector().fit(sh.simulate.sample(2000, np.eye(20)))
 start = time.perf_counter()
 flagged = sum(part["outlier"].sum() for part in score_parts(detector, sys.argv[1]))
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-print(time.perf_counter() - start, peak * (1 if sys.platform == "darwin" else 1024))
+# getrusage would count the parent's peak too.
+peak = re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]
+print(time.perf_counter() - start, 1024 * int(peak))
 """
 
 
@@ -84,5 +85,6 @@ def parts() -> Iterator[Result]:
 
 
 def run() -> Iterator[Result]:
-    yield from parts()
+    if sys.platform == "linux":
+        yield from parts()
     yield from two_workers()

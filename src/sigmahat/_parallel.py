@@ -4,12 +4,14 @@ import functools
 import math
 import pickle
 import threading
+import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from sigmahat._allocator import reusing_memory
 from sigmahat._checks import check_integer
 from sigmahat.exceptions import ParameterError
 
@@ -18,8 +20,7 @@ Result = TypeVar("Result")
 # joblib polls for results every 10 ms, and a process takes seconds to import us.
 _WORTH_SECONDS = {"threads": 0.05, "processes": 8.0}
 # A scheduler spends milliseconds on each task, so short tasks travel in batches.
-_BATCH_SECONDS = 0.5
-_BATCHES_PER_THREAD = 8
+_BATCH_SECONDS = 0.3
 
 _worker = threading.local()
 _blas_lock = threading.Lock()
@@ -79,7 +80,7 @@ def parallel_stream(
 
         backend = joblib.parallel.get_active_backend()[0]
         if hasattr(backend, "client"):
-            yield from _on_cluster(backend, function, tasks, shared, seconds)
+            yield from _on_cluster(backend, function, tasks, shared)
             return
         pool = joblib.Parallel(workers, prefer=prefer, return_as="generator")
         size = _count_ahead(workers) if paced else len(tasks)
@@ -181,26 +182,27 @@ def _on_pool(
 
 
 def _on_cluster(
-    backend: Any,
-    function: Callable[..., Result],
-    tasks: Sequence[Any],
-    shared: tuple[Any, ...],
-    seconds: float,
+    backend: Any, function: Callable[..., Result], tasks: Sequence[Any], shared: Any
 ) -> Iterator[Result]:
-    client, ahead = backend.client, _BATCHES_PER_THREAD * backend.effective_n_jobs(-1)
-    size = math.ceil(len(tasks) / max(ahead, seconds / _BATCH_SECONDS, 1))
-    submit = functools.partial(client.submit, pure=False, **backend.submit_kwargs)
+    ahead = _count_ahead(-1)
+    submit = functools.partial(
+        backend.client.submit, pure=False, **backend.submit_kwargs
+    )
     # joblib would scatter the shared data, which then die with their worker. As the
     # result of a task they also reach each worker once, and can be made again.
     with _large_graphs_allowed():
         work = submit(_arrive, _Parcel((function, shared)))
     pending: deque[Any] = deque()  # Dask cancels a task when its future is dropped
-    for first in range(0, len(tasks), size):
-        pending.append(submit(_run_batch, work, _Parcel(tasks[first : first + size])))
-        if len(pending) > ahead:
-            yield from pending.popleft().result().contents
-    while pending:
-        yield from pending.popleft().result().contents
+    sent, size = 0, 1.0
+    while pending or sent < len(tasks):
+        while sent < len(tasks) and len(pending) < 2 * ahead:
+            # Batches shrink towards the end, so that the workers finish together.
+            stop = sent + math.ceil(min(size, (len(tasks) - sent) / ahead))
+            pending.append(submit(_run_batch, work, _Parcel(tasks[sent:stop])))
+            sent = stop
+        results, seconds = pending.popleft().result().contents
+        size = len(results) * _BATCH_SECONDS / max(seconds, 1e-3)
+        yield from results
 
 
 @contextmanager
@@ -229,7 +231,10 @@ def _arrive(work: _Parcel) -> _Parcel:
 
 
 def _run_batch(work: _Parcel, batch: _Parcel) -> _Parcel:
-    return _Parcel([_run_parcel(work, task) for task in batch.contents])
+    start = time.perf_counter()
+    with reusing_memory():
+        results = [_run_parcel(work, task) for task in batch.contents]
+    return _Parcel((results, time.perf_counter() - start))
 
 
 def _run_parcel(work: _Parcel, task: Any) -> Any:

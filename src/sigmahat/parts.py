@@ -18,7 +18,8 @@ from sigmahat.exceptions import FileFormatError, ParameterError
 
 Result = TypeVar("Result")
 
-_PART_CELLS = 2_000_000
+_PART_CELLS = 1_000_000
+_LEAST_PART_ROWS = 2000  # or adding up each part's p x p sums would take the time
 _SECONDS_PER_CELL = 3e-8
 # What pandas and Dask call an index that they have written as a column.
 _INDEX_COLUMNS = re.compile(r"__index_level_\d+__|__null_dask_index__")
@@ -37,7 +38,7 @@ class Parquet:
     columns : sequence of str, optional
         Read only these.
     part_rows : int, optional
-        The most rows in a part; by default, two million cells' worth.
+        The most rows in a part; by default, a million cells' worth, or 2,000.
     """
 
     path: str | os.PathLike[str]
@@ -155,12 +156,15 @@ def _plan(
             ) from None
         variables = [name for name in present if not _INDEX_COLUMNS.fullmatch(name)]
         names = names or _chosen(variables, wanted)
-        if missing := [name for name in names if name not in present]:
+        missing = set(names) - set(present)
+        extra = set() if source.columns or wanted else set(variables) - set(names)
+        if missing or extra:
             raise FileFormatError(
-                f"{file} has no column {missing[0]!r}. Name columns that every file "
-                "has, with Parquet(path, columns=...)."
+                f"{file} has {'no' if missing else 'a further'} column "
+                f"{min(missing or extra)!r}. Name columns that every file has, with "
+                "Parquet(path, columns=...)."
             )
-        size = _PART_CELLS // max(len(names), 1) + 1
+        size = max(_PART_CELLS // max(len(names), 1), _LEAST_PART_ROWS)
         if source.part_rows is not None:
             size = check_integer("part_rows", source.part_rows, minimum=1)
         rows = range(done, done + length.item())

@@ -1,18 +1,21 @@
 """The figure of a published study: a panel for each loss and setting."""
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sigmahat.plots import style
-from sigmahat.study.published import Panel, Rerun
+
+if TYPE_CHECKING:
+    from sigmahat.study.published import Panel, Rerun
 
 _PANEL_INCHES = 4.6, 4.2
 
 
-def study_figure(rerun: Rerun) -> Figure:
+def study_figure(rerun: "Rerun") -> Figure:
     """Draw the result of `sigmahat.study.rerun` as a new figure.
 
     Bars are two standard errors each way, and crosses the published figures. Infinite
@@ -29,7 +32,7 @@ def study_figure(rerun: Rerun) -> Figure:
     return figure
 
 
-def _draw(ax: Axes, panel: Panel) -> None:
+def _draw(ax: Axes, panel: "Panel") -> None:
     style.prepare(ax, panel.title, panel.x, panel.loss)
     table = panel.table.with_columns(
         panel.table["mean"].replace([math.inf, -math.inf], None)

@@ -68,9 +68,9 @@ class Comparison:
     def __repr__(self) -> str:
         names, errors = list(self.table["estimator"]), list(self.table["error"])
         width = max(map(len, ["estimator", *names]))
-        lines = ["  ".join(["estimator".ljust(width), *_FIGURES])]
+        lines = ["  ".join(["estimator".ljust(width), *map("{:>16}".format, _FIGURES)])]
         for row, (name, error) in enumerate(zip(names, errors, strict=True)):
-            cells = [f"{self.table[key][row]:{len(key)}.5g}" for key in _FIGURES]
+            cells = [f"{self.table[key][row]:16.5g}" for key in _FIGURES]
             lines.append("  ".join([name.ljust(width), *([error] if error else cells)]))
         return "\n".join([*lines, *self.notes])
 

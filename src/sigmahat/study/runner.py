@@ -106,7 +106,7 @@ def run(
     """
     n_replications = check_integer("n_replications", n_replications, minimum=1)
     designs = _check_designs(designs)
-    study = {
+    study: dict[str, Any] = {
         "estimators": _check_estimators(estimators),
         "losses": _check_losses(losses),
         "random_state": int(check_random_state(random_state).integers(2**63)),

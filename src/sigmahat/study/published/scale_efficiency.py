@@ -75,7 +75,11 @@ def gk(spread: Callable[[FloatArray], FloatArray], pair: Pair) -> FloatArray:
     return across * down * (spread(u + w) ** 2 - spread(u - w) ** 2) / 4
 
 
-_SCALES = {"Pn": scale.pn, "Qn": scale.qn, "MAD": scale.mad}
+_SCALES: dict[str, Callable[[FloatArray], FloatArray]] = {
+    "Pn": scale.pn,
+    "Qn": scale.qn,
+    "MAD": scale.mad,
+}
 _TAUS = {f"Pn({tau})": partial(scale.pn, tau=tau) for tau in (0.25, 0.75, 0.9)}
 
 STUDY = Study(
