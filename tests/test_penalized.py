@@ -51,4 +51,4 @@ def test_wide_data_need_a_regularised_pilot():
 def test_stopping_early_warns():
     with pytest.warns(ConvergenceWarning, match="after 1 sweep"):
         model = sh.PenalizedCovariance(0.2, max_iter=1).fit(X)
-    assert model.notes_[0].kind == "unconverged"
+    assert model.notes_[0].kind == "convergence"

@@ -156,8 +156,8 @@ def test_held_out_variances_equal_those_of_refits(shape):
         count = count + bump.sum(axis=1) / n
         outside += new @ new - np.sum((new @ directions) ** 2)
     squares = leave_one_out._squared_scores(root, vectors)
-    found = leave_one_out._held_out_variances(squares, sample, sample, 0.3)
-    assert_allclose(found, variance / count, rtol=1e-8)
+    found = leave_one_out._bump_sums(squares, sample, sample * np.exp(0.3j))
+    assert_allclose(found[0] / found[1], variance / count, rtol=1e-8)
     found = leave_one_out._variance_outside(squares, sample)
     assert found == pytest.approx(outside, abs=1e-10)
 
@@ -248,3 +248,20 @@ class TestEveryEstimator:
 def test_bad_options_are_named(options):
     with pytest.raises(ParameterError, match=next(iter(options))):
         sh.LinearShrinkage(**options).fit(gaussian(10, 3))
+
+
+@pytest.mark.parametrize("estimator", [sh.NonlinearShrinkage(), sh.Auto()])
+def test_a_strong_factor_keeps_its_variance_in_a_very_wide_table(estimator):
+    X = gaussian(60, 2000) + gaussian(60, 1, seed=1)
+    weights = np.full(2000, 1 / 2000)
+    variance = weights @ estimator.fit(X).scatter_ @ weights
+    assert_allclose(variance, np.var(X @ weights, ddof=1), rtol=0.1)
+
+
+@pytest.mark.parametrize("estimator", [sh.NonlinearShrinkage(method="loo"), sh.Auto()])
+@pytest.mark.parametrize("decimals", [15, 2])
+def test_centring_a_wide_table_by_group_costs_little(estimator, decimals):
+    X, truth = gaussian(60, 300) + gaussian(60, 1, seed=1), 1 + np.eye(300)
+    centred = np.vstack([group - group.mean(axis=0) for group in np.split(X, 3)])
+    loss = kl_loss(estimator.fit(centred.round(decimals)), truth)
+    assert loss < 1.5 * kl_loss(estimator.fit(X), truth)

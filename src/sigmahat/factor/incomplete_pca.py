@@ -282,7 +282,7 @@ def _strangers(pattern: Pattern) -> list[Note]:
 
 def _unconverged(max_iter: int) -> Note:
     note = Note(
-        "not_converged",
+        "convergence",
         f"The factors were still moving after {counted(max_iter, 'step')}. "
         "Ask for fewer factors, or raise alpha or max_iter.",
     )

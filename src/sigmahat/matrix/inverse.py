@@ -10,7 +10,7 @@ from sigmahat.matrix.dense import Dense
 from sigmahat.matrix.scatter import Scatter
 
 # Past this width a few columns are solved for, and the rest is never formed.
-_LARGEST_INVERTED = 5000
+_LARGEST_INVERTED = 2000
 
 
 @dataclass(frozen=True, eq=False, repr=False)

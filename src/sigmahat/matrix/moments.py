@@ -11,6 +11,11 @@ def centre(X: FloatArray) -> tuple[FloatArray, FloatArray]:
 
     A constant column comes out as exact zeros.
     """
+    weights = np.full(len(X), 1 / len(X))
+    means = weights @ X
+    # One pass will do unless a cell is empty, or an offset may dwarf the spread.
+    if (np.abs(X[0] - means) > 1e-4 * np.abs(means)).all():
+        return X - means, means
     # Subtracting one of a column's own values is exact for values near it, so
     # the mean is then taken of small numbers.
     if has_gaps(X):
@@ -21,6 +26,6 @@ def centre(X: FloatArray) -> tuple[FloatArray, FloatArray]:
     else:
         anchor = X[0]
         centred = X - anchor
-        shift = np.full(len(X), 1 / len(X)) @ centred
+        shift = weights @ centred
     centred -= shift
     return centred, anchor + shift

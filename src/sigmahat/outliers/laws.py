@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc, chdtri, fdtrc, fdtri
+from scipy.special import chdtr, chdtrc, chdtri, fdtrc, fdtri, ndtr
 
 from sigmahat._types import FloatArray
 
@@ -37,8 +37,7 @@ class NullLaw:
         if not self.skew:
             return fdtrc(df, self.nu, distances / (self.scale * df))
         standard = (distances / (self.mean * share) - 1) / self._variation(df)
-        degrees = 8 / self.skew**2
-        return chdtrc(degrees, np.maximum(degrees + standard * 4 / self.skew, 0))
+        return skewed_tail(standard, self.skew)
 
     def critical(self, pvalue: FloatArray | float) -> FloatArray:
         """Return the distance of a complete row that has this p-value."""
@@ -60,6 +59,15 @@ class NullLaw:
 
     def _variation(self, df: FloatArray | float) -> FloatArray:
         return np.sqrt(2 * (df + self.nu - 2) / (df * (self.nu - 4)))
+
+
+def skewed_tail(standard: FloatArray | float, skew: float) -> FloatArray:
+    """Return the upper tail of a z-score under a chi-square law of this skewness."""
+    if abs(skew) < 1e-4:
+        return ndtr(-standard)
+    degrees = 8 / skew**2
+    quantile = np.maximum(degrees + standard * 4 / skew, 0)
+    return (chdtrc if skew > 0 else chdtr)(degrees, quantile)
 
 
 def product_moments(products: FloatArray) -> FloatArray:

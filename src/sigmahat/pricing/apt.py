@@ -174,7 +174,7 @@ def _first_step(X: FloatArray, k: int, alpha: float) -> _FactorPanel:
         np.column_stack([np.ones(len(assets)), loadings[fitted]]),
         noise,
         noise[:, None, None] * inverses[:, 1:, 1:],
-        tuple(note for note in fit.notes if note.kind == "not_converged"),
+        tuple(note for note in fit.notes if note.kind == "convergence"),
     )
 
 

@@ -16,7 +16,7 @@ from sigmahat.factor.observed import aligned, read_factors
 from sigmahat.matrix import Gram
 from sigmahat.matrix.cholesky import LEAST_PIVOT
 from sigmahat.notes import Note, counted, listed
-from sigmahat.outliers.laws import discovery_threshold
+from sigmahat.outliers.laws import discovery_threshold, skewed_tail
 from sigmahat.regression import Coefficients
 
 _FALSE_DISCOVERY_RATE = 0.05
@@ -275,9 +275,5 @@ def _wald(fit: _Regressions, estimator: Any) -> tuple[float, float, tuple[Note, 
 
 def _upper_tail(excess: float, variance: float, third: float) -> tuple[float, float]:
     """Return a z-score, and its tail under the chi-square law of the same skewness."""
-    z, skewness = excess / np.sqrt(variance), third / variance**1.5
-    if abs(skewness) < 1e-4:
-        return z, special.ndtr(-z)
-    dof = 8 / skewness**2
-    quantile = max(dof + np.sign(skewness) * z * np.sqrt(2 * dof), 0)
-    return z, (special.chdtrc if skewness > 0 else special.chdtr)(dof, quantile)
+    z = excess / np.sqrt(variance)
+    return z, float(skewed_tail(z, third / variance**1.5))

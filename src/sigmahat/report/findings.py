@@ -20,7 +20,6 @@ from sigmahat.report.subject import Subject
 # Notes of other kinds describe a change if they point to rows or columns.
 _CHANGES = {"filled", "repair", "capped_variance", "residual_floor"}
 _WARNINGS = {"warning", "indefinite", "indefinite_residual", "convergence"}
-_WARNINGS |= {"not_converged", "unconverged"}
 _MOST_SENTENCES, _LONGEST_SENTENCE = 20, 600
 _FDR = 0.05
 # A count of flags that chance gives less often than this is worth remarking on.

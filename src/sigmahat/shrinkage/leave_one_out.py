@@ -7,6 +7,8 @@ the held-out variance summed over all n refits, and the number of eigenvectors
 that it was summed over. Their ratio needs no assumption on the tails.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.optimize import isotonic_regression
 
@@ -20,6 +22,7 @@ _LEAST_FREEDOM = 40
 # Exact collinearity keeps this share of the mean eigenvalue, so that the inverse
 # is good to about nine digits.
 _LEAST_SHARE = 1e-6
+_RELATION_GAP = 10
 
 
 def held_out_eigenvalues(
@@ -32,6 +35,10 @@ def held_out_eigenvalues(
     """
     size, rank = vectors.shape
     squares = _squared_scores(root, vectors)
+    free = _free_rows(sample, len(squares)) if size >= len(root) else len(squares)
+    if free < len(squares):
+        rank, sample = free - 1, sample[: free - 1]
+        squares = _remixed_squares(root @ vectors[:, :rank], sample)
     dof = len(squares) - 1
     # Collinear columns make a table effectively narrower.
     spanned = size if rank == dof else rank
@@ -65,6 +72,27 @@ def _squared_scores(root: FloatArray, vectors: FloatArray) -> FloatArray:
     return squares
 
 
+def _free_rows(sample: FloatArray, n: int) -> int:
+    """Return how many independent rows a wide table of n distinct rows is worth.
+
+    Rows that were centred by group, or are residuals, explain one another. Each
+    such relation leaves an eigenvalue at zero, or after rounding far below the rest.
+    """
+    padded = np.append(sample, np.zeros(n))[: n - 1]
+    (gaps,) = (padded[:-1] > _RELATION_GAP * padded[1:]).nonzero()
+    gaps = gaps[gaps >= n // 2]
+    return int(gaps[0]) + 2 if len(gaps) else n
+
+
+def _remixed_squares(scores: FloatArray, sample: FloatArray) -> FloatArray:
+    """Return `_squared_scores` of independent mixtures with the same cross-product."""
+    n, rank = scores.shape
+    mixing = np.random.default_rng(0).standard_normal((rank + 1, n))
+    mixed = (mixing - mixing.mean(axis=0)) @ (scores / np.sqrt(sample))
+    left, _, right = np.linalg.svd(mixed, full_matrices=False)
+    return (left @ right) ** 2 * sample * (rank + 1) / rank
+
+
 def _thinned(ascending: FloatArray) -> FloatArray:
     """Return the eigenvalues on either side of each point of an even grid in log λ."""
     if len(ascending) <= _GRID_POINTS:
@@ -77,8 +105,29 @@ def _thinned(ascending: FloatArray) -> FloatArray:
 def _held_out_variances(
     squares: FloatArray, sample: FloatArray, centres: FloatArray, width: float
 ) -> FloatArray:
-    """Return the mean held-out variance in a bump of `width` around each centre."""
-    z = centres * np.exp(1j * width)
+    """Return the mean held-out variance in a bump around each centre.
+
+    Leaving a row out moves an eigenvalue by a few parts in n. One that stands
+    alone would slip from under a bump of the usual `width`, and so gets a wider.
+    """
+    logs = np.log(sample[::-1])
+    ranks = np.searchsorted(sample[::-1], centres)
+    room = (logs[ranks] - logs[np.maximum(ranks - 3, 0)]) / 4
+    widths = np.maximum(width, np.minimum(room, min(0.7, 25 / len(squares))))
+    wider = widths > width
+    # Far from its centre a bump has the same shape at any width. Taking off one
+    # twice as wide keeps the many small eigenvalues out of a widened one.
+    z = centres * np.exp(1j * widths)
+    sums = _bump_sums(squares, sample, np.append(z, (z * z / centres)[wider]))
+    variance, count = sums[:, : len(z)]
+    variance[wider] -= sums[0, len(z) :]
+    count[wider] -= sums[1, len(z) :]
+    # Both are positive, except for rounding where a row alone spans a direction.
+    return np.maximum(variance / count, np.finfo(float).eps * centres)
+
+
+def _bump_sums(squares: FloatArray, sample: FloatArray, z: Any) -> FloatArray:
+    """Return the held-out variance and the count of eigenvectors under each bump."""
     resolvent = 1 / (sample[:, None] - z)
     # Viewed as pairs of reals, complex numbers need only a real matrix product.
     powers = np.hstack([resolvent, resolvent**2]).view(np.float64)
@@ -89,9 +138,7 @@ def _held_out_variances(
         gain = 1 / (1 - first)
         variance += np.einsum("ij,ij->j", first, gain)
         count += np.einsum("ij,ij->j", second, gain) / len(squares)
-    # Both are positive, except for rounding where a row alone spans a direction.
-    rounding = np.finfo(float).eps * centres
-    return np.maximum((z * variance).imag / (z * count).imag, rounding)
+    return (z * np.array([variance, count])).imag / np.sin(np.angle(z))
 
 
 def _variance_outside(squares: FloatArray, sample: FloatArray) -> float:

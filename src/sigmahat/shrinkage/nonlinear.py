@@ -53,6 +53,8 @@ class NonlinearShrinkage(CovarianceEstimator):
         calibrated `RidgePrecision`, with a note. ``"loo"`` measures each row's
         variance along the eigenvectors of the others. It holds for any shape and
         under heavy tails, but without complete rows it gives way to ``"auto"``.
+        With p far above n, where QIS would cut a strong factor to a fraction of
+        its variance, ``"auto"`` is ``"loo"``.
 
     Attributes
     ----------
@@ -92,7 +94,10 @@ class NonlinearShrinkage(CovarianceEstimator):
         rank, root = len(sample), pilot.scatter.root()
         vectors = vectors[:, :rank]
         notes: tuple[Note, ...] = ()
-        if method == "loo" and root is not None and len(root) > dof:
+        whole_rows = root is not None and len(root) > dof
+        if method == "auto" and whole_rows and rank == dof and _crushes_factors(size, dof):
+            method = "loo"
+        if method == "loo" and root is not None and whole_rows:
             shrunk = held_out_eigenvalues(root / scales, sample, vectors)
         else:
             method, notes = _usable_method(method, pilot, rank, dof)
@@ -131,10 +136,22 @@ def _smoothed_transforms(
     inverses: FloatArray, ratio: float, size: int
 ) -> tuple[FloatArray, FloatArray]:
     """Return the smoothed Stein shrinker and its conjugate at each inverse."""
-    bandwidth = min(ratio, 1 / ratio) ** 0.7 / size**0.35
+    bandwidth = _bandwidth(ratio, size)
     gaps = 1 - inverses[:, None] / inverses
     kernel = 1 / (gaps**2 + bandwidth**2)
     return (gaps * kernel).mean(axis=1), bandwidth * kernel.mean(axis=1)
+
+
+def _bandwidth(ratio: float, size: int) -> float:
+    return min(ratio, 1 / ratio) ** 0.7 / size**0.35
+
+
+def _crushes_factors(size: int, dof: int) -> bool:
+    """Tell whether, with p far above n, QIS takes a tenth off any lone eigenvalue.
+
+    Its kernel then gives the eigenvalue itself the weight of a dense cluster.
+    """
+    return size >= dof + _SQUARE_MARGIN and dof * _bandwidth(size / dof, size) < 3
 
 
 def _usable_method(
@@ -156,6 +173,8 @@ def _usable_method(
         cause = f"the rank is {rank}, not {min(size, dof)} (collinear columns or rows)"
     elif abs(size - dof) < _SQUARE_MARGIN:
         cause = f"the table is nearly square ({dof + 1} rows of {size} columns)"
+    elif method == "auto" and _crushes_factors(size, dof):
+        cause = f"there are far more columns ({size}) than rows"
     elif any(note.kind == "repair" for note in pilot.notes):
         cause = "the pilot's least eigenvalues come from a repair"
     else:

@@ -97,7 +97,7 @@ class PenalizedCovariance(CovarianceEstimator):
                 "max_iter, or use a better conditioned pilot such as LinearShrinkage()."
             )
             warnings.warn(text, ConvergenceWarning, stacklevel=3)
-            notes.append(Note("unconverged", text, violation=point.violation))
+            notes.append(Note("convergence", text, violation=point.violation))
         return pilot.with_scatter(
             Dense(point.covariance).scaled(scales),
             *notes,
