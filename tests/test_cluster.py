@@ -262,3 +262,11 @@ def test_a_worker_killed_mid_run_changes_nothing(client, on_cluster, tmp_path, v
     killer.join()
     assert done_by_then[0] < 48
     assert_frame_equal(found.records, study(n_jobs=1).records, check_exact=True)
+
+
+def test_the_detectors_own_methods_take_a_data_set(tmp_path):
+    X = sh.simulate.sample(300, np.eye(4))
+    pl.DataFrame(X).write_parquet(tmp_path / "0.parquet")
+    detector = sh.OutlierDetector().fit(X[:100])
+    source = sh.Parquet(tmp_path, part_rows=70)
+    assert_allclose(detector.pvalues(source), detector.pvalues(X))

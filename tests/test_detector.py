@@ -231,3 +231,9 @@ def test_copied_columns_are_noted_in_a_wide_table():
     X = gaussian(40, 60)
     X[:, 7] = 5 - 3 * X[:, 2]
     assert "columns 2 and 7" in sh.OutlierDetector().fit(X).notes_[0]
+
+
+def test_rows_centred_by_group_do_not_make_new_rows_look_outlying():
+    X = gaussian(260, 300) + gaussian(260, 1, seed=1)
+    centred = np.vstack([group - group.mean(axis=0) for group in np.split(X[:60], 2)])
+    assert np.mean(sh.OutlierDetector().fit(centred).predict(X[60:]) < 0) < 0.25

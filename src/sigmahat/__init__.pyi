@@ -21,6 +21,8 @@ from .matrix import Scatter as Scatter
 from .notes import Note as Note
 from .outliers.detector import OutlierDetector as OutlierDetector
 from .outliers.distances import mahalanobis as mahalanobis
+from .parts import Parquet as Parquet
+from .parts import score_parts as score_parts
 from .pilot import Empirical as Empirical
 from .pilot import Precomputed as Precomputed
 from .pilot.normal_scores import NormalScores as NormalScores

@@ -11,7 +11,6 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from sigmahat._allocator import reusing_memory
 from sigmahat._checks import check_integer
 from sigmahat.exceptions import ParameterError
 
@@ -232,8 +231,7 @@ def _arrive(work: _Parcel) -> _Parcel:
 
 def _run_batch(work: _Parcel, batch: _Parcel) -> _Parcel:
     start = time.perf_counter()
-    with reusing_memory():
-        results = [_run_parcel(work, task) for task in batch.contents]
+    results = [_run_parcel(work, task) for task in batch.contents]
     return _Parcel((results, time.perf_counter() - start))
 
 

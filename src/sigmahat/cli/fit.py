@@ -86,4 +86,4 @@ def _fit(method: Method, table: "FileTable", observed: dict[str, Any]) -> Any:
 def _flag(table: "FileTable") -> "Flags":
     from sigmahat.cli.flags import Flags
 
-    return Flags.of_fitted_rows(sh.OutlierDetector().fit(table), table)
+    return Flags.of(sh.OutlierDetector().fit(table), table)

@@ -73,10 +73,7 @@ def outliers(
         lines += source.lines_about(table)
         summary["input"] = source.summary(table)
     with progress("Scoring rows"):
-        if model or reference:
-            flags = Flags.of_new_rows(detector, table, rank=rank)
-        else:
-            flags = Flags.of_fitted_rows(detector, table)
+        flags = Flags.of(detector, table, is_new=bool(model or reference), rank=rank)
         lines += flags.lines(most=10)
         summary["outliers"] = flags.summary()
     output.deliver(

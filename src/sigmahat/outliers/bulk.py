@@ -9,6 +9,7 @@ from sigmahat._types import BoolArray, FloatArray
 from sigmahat.matrix import Dense, Diagonal, LowRankPlus, Scatter
 from sigmahat.outliers.laws import NullLaw, matched_law, product_moments
 from sigmahat.outliers.leverage import Leverages, inflation
+from sigmahat.shrinkage.leave_one_out import free_rows
 
 # With this many rows per column, the sample covariance needs no shrinking.
 ROWS_PER_COLUMN = 10
@@ -151,6 +152,9 @@ def _moments(Z: FloatArray, kept: BoolArray, m: int) -> tuple[FloatArray, FloatA
 def _likeliest_ridge(spectrum: Leverages, p: int) -> float:
     m, rank = spectrum.scores.shape
     ridges, centring = max(m, p) * _RIDGES, m / (m - 1)
+    if p >= m and free_rows(spectrum.values, m) < m:
+        # Copies, or rows centred by group, explain one another under a small ridge.
+        ridges = ridges.clip(10 * spectrum.values[rank // 2])
     leverages = spectrum.fitted(ridges) + _LEAST_VARIANCE  # kept rows may all be equal
     stretch = inflation(leverages, centring)
     logdets = np.log(np.add.outer(spectrum.values, ridges)).sum(axis=0)

@@ -17,6 +17,7 @@ from sigmahat.outliers.detection import LEAST_ROWS, detect, observed_share
 from sigmahat.outliers.laws import discovery_threshold
 from sigmahat.outliers.reasons import Inspected
 from sigmahat.outliers.recognition import RowIndex
+from sigmahat.parts import in_parts, map_parts
 
 
 class OutlierDetector(OutlierMixin, TableEstimator):
@@ -174,6 +175,13 @@ class OutlierDetector(OutlierMixin, TableEstimator):
 
     def _score(self, X: TableLike) -> tuple[FloatArray, FloatArray]:
         """Return the rows' distances, and the shares of their cells observed."""
+        if in_parts(X):
+            self._check_fitted()
+            parts = map_parts(
+                OutlierDetector._score, X, self, columns=self._labels.columns
+            )
+            distances, share = map(np.concatenate, zip(*parts, strict=True))
+            return distances, share
         with self._applying(X) as (values, _):
             share, fitted = observed_share(values), self._index_.find(values)
             distances = self.detection_.squared_distances(values)
@@ -189,8 +197,7 @@ class OutlierDetector(OutlierMixin, TableEstimator):
         with self._applying(X) as (values, labels):
             if self._index_.is_of(values):
                 return inspected, labels
-            rows, offsets = np.arange(len(values)), np.zeros(values.shape)
-            return Inspected(inspected.model, rows, values, offsets), labels
+            return Inspected.of_new(inspected.model, values), labels
 
     def _flag(self, X: TableLike) -> BoolArray:
         pvalues = self.pvalues(X)

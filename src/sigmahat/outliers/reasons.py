@@ -1,7 +1,7 @@
 """Tables that say what is wrong with a row: which cells, and what was expected."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,6 +27,10 @@ class Inspected:
     positions: IntArray
     values: FloatArray
     offsets: FloatArray
+
+    @classmethod
+    def of_new(cls, model: CellModel, X: FloatArray) -> Self:
+        return cls(model, np.arange(len(X)), X, np.zeros(X.shape))
 
     def suspect_cells(self, labels: Labels) -> Any:
         """Tabulate the suspect cells, with residuals in standard deviations."""

@@ -9,8 +9,8 @@ from matplotlib.colors import LinearSegmentedColormap, ListedColormap
 from sigmahat._checks import check_integer
 from sigmahat._labels import read_matrix
 from sigmahat._types import BoolArray, FloatArray, TableLike
+from sigmahat.outliers.verdict import Verdict
 from sigmahat.plots import style
-from sigmahat.plots.verdict import Verdict
 
 _MOST_BANDS = 500
 

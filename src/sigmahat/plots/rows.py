@@ -7,13 +7,15 @@ from matplotlib.axes import Axes
 from matplotlib.cbook import boxplot_stats
 
 from sigmahat._base import estimate_with
+from sigmahat._labels import Labels
 from sigmahat._types import BoolArray, FloatArray, IntArray, TableLike
 from sigmahat.exceptions import InputError
 from sigmahat.outliers.detection import observed_share
 from sigmahat.outliers.detector import OutlierDetector
+from sigmahat.outliers.verdict import Verdict
 from sigmahat.pilot import Empirical
 from sigmahat.plots import style
-from sigmahat.plots.verdict import Verdict, read_for
+from sigmahat.plots.correlations import Fit
 from sigmahat.robust.reweighting import chi2_quantile
 
 _GUIDE: dict[str, Any] = {"color": style.INK, "linewidth": 0.9, "linestyle": "--"}
@@ -190,3 +192,11 @@ def _telling_ranks(n: int) -> IntArray:
         return np.arange(n)
     spreads = np.linspace(1, n, _MOST_QUANTILES), np.geomspace(1, n, _MOST_QUANTILES)
     return np.unique(np.round(spreads).astype(np.intp)) - 1
+
+
+def read_for(model: Any, X: TableLike) -> tuple[FloatArray, Labels]:
+    """Return a table and its labels, if it suits this detector or estimator."""
+    if not isinstance(model, OutlierDetector):
+        return Fit.of(model).read(X)
+    with model._applying(X) as table:
+        return table

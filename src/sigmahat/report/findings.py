@@ -13,8 +13,8 @@ from sigmahat.exceptions import SigmahatError
 from sigmahat.matrix.scatter import leading_eigenpairs
 from sigmahat.notes import Note, counted, listed
 from sigmahat.outliers.laws import discovery_threshold
+from sigmahat.outliers.verdict import Verdict
 from sigmahat.plots.style import readable
-from sigmahat.plots.verdict import Verdict
 from sigmahat.report.subject import Subject
 
 # Notes of other kinds describe a change if they point to rows or columns.

@@ -7,8 +7,8 @@ import numpy as np
 
 from sigmahat._types import FloatArray
 from sigmahat.matrix.moments import centre
+from sigmahat.outliers.verdict import Verdict
 from sigmahat.plots.style import MOST_NAMED, readable
-from sigmahat.plots.verdict import Verdict
 from sigmahat.report.subject import Subject
 
 _MOST_ROWS = 100

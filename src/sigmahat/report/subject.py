@@ -11,8 +11,9 @@ from sigmahat._types import FloatArray, IntArray, TableLike
 from sigmahat.exceptions import SigmahatError
 from sigmahat.notes import Note
 from sigmahat.outliers.detector import OutlierDetector
+from sigmahat.outliers.verdict import Verdict
 from sigmahat.plots.correlations import Fit
-from sigmahat.plots.verdict import Verdict, read_for
+from sigmahat.plots.rows import read_for
 
 
 @dataclass(frozen=True, eq=False)

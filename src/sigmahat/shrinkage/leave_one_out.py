@@ -35,7 +35,7 @@ def held_out_eigenvalues(
     """
     size, rank = vectors.shape
     squares = _squared_scores(root, vectors)
-    free = _free_rows(sample, len(squares)) if size >= len(root) else len(squares)
+    free = free_rows(sample, len(squares)) if size >= len(root) else len(squares)
     if free < len(squares):
         rank, sample = free - 1, sample[: free - 1]
         squares = _remixed_squares(root @ vectors[:, :rank], sample)
@@ -72,7 +72,7 @@ def _squared_scores(root: FloatArray, vectors: FloatArray) -> FloatArray:
     return squares
 
 
-def _free_rows(sample: FloatArray, n: int) -> int:
+def free_rows(sample: FloatArray, n: int) -> int:
     """Return how many independent rows a wide table of n distinct rows is worth.
 
     Rows that were centred by group, or are residuals, explain one another. Each

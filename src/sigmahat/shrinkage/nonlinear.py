@@ -95,7 +95,12 @@ class NonlinearShrinkage(CovarianceEstimator):
         vectors = vectors[:, :rank]
         notes: tuple[Note, ...] = ()
         whole_rows = root is not None and len(root) > dof
-        if method == "auto" and whole_rows and rank == dof and _crushes_factors(size, dof):
+        if (
+            method == "auto"
+            and whole_rows
+            and rank == dof
+            and _crushes_factors(size, dof)
+        ):
             method = "loo"
         if method == "loo" and root is not None and whole_rows:
             shrunk = held_out_eigenvalues(root / scales, sample, vectors)

@@ -12,15 +12,6 @@ from sigmahat.exceptions import ParameterError
 from sigmahat.outliers.detection import observed_share
 from sigmahat.outliers.detector import OutlierDetector
 from sigmahat.outliers.reasons import Inspected
-from sigmahat.plots.correlations import Fit
-
-
-def read_for(model: Any, X: TableLike) -> tuple[FloatArray, Labels]:
-    """Return a table and its labels, if it suits this detector or estimator."""
-    if not isinstance(model, OutlierDetector):
-        return Fit.of(model).read(X)
-    with model._applying(X) as table:
-        return table
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,24 +20,27 @@ class Verdict:
 
     Attributes
     ----------
-    new : table or None
-        None for the table that the detector was fitted to.
+    new : ndarray or None
+        The rows; None for the table that the detector was fitted to.
+    squared : ndarray of shape (n,)
+        The squared distances on the observed cells.
     distances : ndarray of shape (n,)
         Not squared. A row with empty cells has the distance of a complete row with
         its p-value, so that one `limit` divides the flagged rows from the rest.
     """
 
     detector: OutlierDetector
-    new: TableLike
+    new: FloatArray | None
     labels: Labels
+    squared: FloatArray
     distances: FloatArray
     pvalues: FloatArray
     flagged: BoolArray
     limit: float
 
     @classmethod
-    def of(cls, detector: Any, X: TableLike = None) -> Self:
-        """Score `X`, or the fitted table. A verdict is returned as it is."""
+    def of(cls, detector: Any, X: TableLike = None, *, rank: bool = False) -> Self:
+        """Score `X`, by `rank` if asked, or the fitted table. A verdict stays as is."""
         if isinstance(detector, cls):
             return detector
         if not isinstance(detector, OutlierDetector):
@@ -56,26 +50,25 @@ class Verdict:
                 "use OutlierDetector(estimator)."
             )
         detector._check_fitted()
-        law, labels = detector.law_, detector._labels
+        law, labels, new = detector.law_, detector._labels, None
         squared, pvalues = detector.distances_, detector.pvalues_
-        if X is None:
-            uneven = pvalues != law.pvalues(squared)  # the rows with empty cells
-        else:
-            values, labels = read_for(detector, X)
-            share = observed_share(values)
-            if detector._index_.is_of(values):
-                X = None
-            else:
-                squared = detector.mahalanobis(X)
-                pvalues = law.pvalues(squared, share)
-            uneven = share < 1
-        squared, threshold = squared.copy(), detector._threshold(pvalues)
-        squared[uneven] = law.critical(np.maximum(pvalues[uneven], 1e-100))
-        distances, limit = np.sqrt(squared.clip(0)), law.critical(threshold) ** 0.5
-        flagged = pvalues <= threshold
+        if X is not None:
+            with detector._applying(X) as (values, labels):
+                new = None if detector._index_.is_of(values) and not rank else values
+        if new is not None:
+            squared = detector.mahalanobis(new)
+            pvalues = law.pvalues(squared, observed_share(new))
+        comparable, uneven = squared.copy(), pvalues != law.pvalues(squared)
+        comparable[uneven] = law.critical(np.maximum(pvalues[uneven], 1e-100))
+        pvalues = detector.rank_pvalues(new) if rank else pvalues
+        threshold = detector._threshold(pvalues)
+        flagged, limit = pvalues <= threshold, float(law.critical(threshold) ** 0.5)
         if X is None and (flagged != detector.outliers_).any():
             raise ParameterError("level or fdr has changed since the fit. Fit again.")
-        return cls(detector, X, labels, distances, pvalues, flagged, float(limit))
+        if new is None and (flagged > detector.outliers_).any():
+            new = values  # the detector kept only the rows that it flagged at the fit
+        distances = np.sqrt(comparable.clip(0))
+        return cls(detector, new, labels, squared, distances, pvalues, flagged, limit)
 
     @cached_property
     def worst(self) -> IntArray:
@@ -109,4 +102,5 @@ class Verdict:
 
     @cached_property
     def _inspected(self) -> Inspected:
-        return self.detector._inspect(self.new)[0]
+        fitted = self.detector._cells_[1]
+        return fitted if self.new is None else Inspected.of_new(fitted.model, self.new)
