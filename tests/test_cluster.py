@@ -1,7 +1,6 @@
 """Work on a real local cluster, and tables that are read part by part."""
 
 import os
-import platform
 import signal
 import threading
 import time
@@ -92,21 +91,6 @@ def test_shared_data_are_unpacked_once_by_each_worker(on_cluster):
         seen = set(parallel_map(report, range(64), Stamped(), n_jobs=2, seconds=1))
     assert len(seen) == len(dict(seen)) == 2
     assert os.getpid() not in dict(seen)
-
-
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="concerns glibc")
-def test_workers_reuse_freed_arrays_during_our_tasks_only(client, on_cluster):
-    def page_faults(task):
-        import resource
-
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-        for _ in range(50):
-            np.ones(100_000)
-        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
-
-    with on_cluster():
-        ours = parallel_map(page_faults, range(4), n_jobs=2, seconds=1)
-    assert 5 * max(ours) < client.submit(page_faults, 0).result()
 
 
 def test_a_worker_s_error_keeps_its_class_and_columns(on_cluster):

@@ -54,7 +54,9 @@ def test_skfolio_optimises_on_our_covariance():
 
     prior = EmpiricalPrior(covariance_estimator=sh.adapters.skfolio())
     optimiser = pickle.loads(
-        pickle.dumps(MeanRisk(prior_estimator=prior, min_weights=-1))
+        pickle.dumps(
+            MeanRisk(prior_estimator=prior, min_weights=-1, scale_objective=1e4)
+        )
     )
     expected = least_variance(sh.Auto().fit(RETURNS).covariance_)
     assert_allclose(optimiser.fit(RETURNS).weights_, expected, atol=1e-4)

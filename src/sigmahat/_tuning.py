@@ -197,7 +197,9 @@ def by_stability(
 
     scores = _walk(score, alphas, p, lambda seen, _: seen.max() > _MOST_INSTABILITY)
     n_stable = np.count_nonzero(np.maximum.accumulate(scores) <= _MOST_INSTABILITY)
-    return Tuning("stars", alphas[: len(scores)], scores, max(n_stable - 1, 0), notes)
+    return Tuning(
+        "stars", alphas[: len(scores)], scores, max(int(n_stable) - 1, 0), notes
+    )
 
 
 def _walk(

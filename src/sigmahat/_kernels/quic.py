@@ -4,6 +4,8 @@ At a precision with inverse W, the direction D minimises the quadratic model
 ``tr((S - W) @ D) + tr(W @ D @ W @ D) / 2`` plus the penalty on ``precision + D``.
 """
 
+from typing import Any
+
 import numpy as np
 
 from sigmahat._kernels.jit import kernel, reordering_kernel
@@ -63,7 +65,8 @@ def _free_set(
     room: Candidates,
 ) -> int:
     """List the nonzero entries, and the zeros whose gradient most beats the penalty."""
-    members, size = room.members, np.intp(0)
+    members = room.members
+    size: Any = np.intp(0)  # a literal 0 would compile the callee twice
     for i in range(len(column)):
         members[size] = i
         size += column[i] != 0 or i == j
@@ -113,7 +116,8 @@ def _apply(
     lasso: Lasso,
 ) -> float:
     """Write the solved column into `goal` and `DW`; return the size of the change."""
-    changes, count, moved = lasso.step, np.intp(0), 0.0
+    count: Any = np.intp(0)
+    changes, moved = lasso.step, 0.0
     for k in range(size):
         i, new = members[k], lasso.coefficients[k]
         change = new - (goal[j, j] / 2 if i == j else goal[j, i])

@@ -7,7 +7,7 @@ coefficient reaches zero or a constraint becomes tight. The dual solution then
 moves until one of its own does the same, and the two are exchanged.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -64,7 +64,8 @@ def follow_column(
     for i in range(len(S)):
         primal.image[i] = dual.image[i] = 0.0
     primal.image[j] = -1.0
-    alpha, size, done, since_refresh = 1.0, np.intp(0), 0, 0
+    size: Any = np.intp(0)  # a literal 0 would compile each step twice
+    alpha, done, since_refresh = 1.0, 0, 0
     for _ in range(1000 + 100 * len(S)):
         drift = _aim_primal(S, primal, dual, N, size, np.intp(1))
         if drift > (_MOST_DRIFT if since_refresh > 20 else _MOST_ERROR):

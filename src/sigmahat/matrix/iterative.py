@@ -114,7 +114,7 @@ def least_eigenpair(
     beside: list[float] = []
     for step in range(1, _MOST_STEPS // 4 + 1):
         image = matrix @ basis[-1]
-        diagonal.append(basis[-1] @ image)
+        diagonal.append(float(basis[-1] @ image))
         image -= diagonal[-1] * basis[-1] + (beside[-1] * basis[-2] if beside else 0)
         length = math.sqrt(image @ image)
         exhausted = length <= 1e-10 * abs(diagonal[-1])

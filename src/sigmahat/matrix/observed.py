@@ -70,9 +70,7 @@ def condition(
 def _worth_inverting(scatter: Scatter, empty: BoolArray) -> bool:
     if scatter.size <= _ALWAYS_INVERTED:
         return True
-    return (
-        scatter.size <= _NEVER_INVERTED and np.count_nonzero(empty) > 8 * scatter.size
-    )
+    return scatter.size <= _NEVER_INVERTED and int(empty.sum()) > 8 * scatter.size
 
 
 def _complete_iteratively(

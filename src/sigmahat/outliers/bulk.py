@@ -61,7 +61,7 @@ def fit_bulk(Z: FloatArray, kept: BoolArray, blur: FloatArray) -> Bulk:
 
 def classical_bulk(Z: FloatArray, kept: BoolArray, blur: FloatArray) -> Bulk:
     """Fit by the sample covariance, whose distances have exact F laws."""
-    m, p = np.count_nonzero(kept), Z.shape[1]
+    m, p = int(np.count_nonzero(kept)), Z.shape[1]
     location, products = _moments(Z, kept, m)
     covariance = products / (m - 1)
     covariance += blur if blur.ndim == 2 else np.diag(blur)
@@ -87,7 +87,7 @@ def classical_bulk(Z: FloatArray, kept: BoolArray, blur: FloatArray) -> Bulk:
 
 def ridge_bulk(Z: FloatArray, kept: BoolArray, blur: FloatArray) -> Bulk:
     """Fit by a ridge on correlations, chosen by leave-one-out likelihood."""
-    m, p = np.count_nonzero(kept), Z.shape[1]
+    m, p = int(np.count_nonzero(kept)), Z.shape[1]
     location = kept @ Z / m
     centred = Z[kept] - location
     variances = np.einsum("ij,ij->j", centred, centred) / (m - 1) + _LEAST_VARIANCE

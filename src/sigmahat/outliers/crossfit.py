@@ -44,6 +44,6 @@ def cross_fit(
         if len(paired) >= 3:
             moments.append(product_moments(paired @ model.scatter.solve(paired.T)))
     second, third = np.mean(moments, axis=0) if moments else (0.0, 0.0)
-    m = np.count_nonzero(calm)
+    m = int(calm.sum())
     second *= 1 + 3 / m  # it rests on m²/10 pairs, and erring low costs the most
     return tuple(models), distances, matched_law(mean, p, m, second, third)

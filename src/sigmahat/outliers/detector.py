@@ -91,7 +91,7 @@ class OutlierDetector(OutlierMixin, TableEstimator):
             self.heavy_tails_ = found.law.heavy
             self.offset_ = -float(found.law.critical(threshold))
             self.notes_ = labels.on([*found.notes, self._count_flags()])
-            self._table_ = values.copy()
+            self._index_, self._table_ = RowIndex.of(values), values.copy()
         return self
 
     def mahalanobis(self, X: TableLike) -> FloatArray:
@@ -156,7 +156,7 @@ class OutlierDetector(OutlierMixin, TableEstimator):
     def __getstate__(self) -> dict[str, Any]:
         """Leave the fitted table out, all but the rows that `explain` speaks of."""
         if self.__sklearn_is_fitted__():
-            _ = self._cells_, self._index_
+            _ = self._cells_
         return {k: v for k, v in super().__getstate__().items() if k != "_table_"}
 
     @cached_property
@@ -168,10 +168,6 @@ class OutlierDetector(OutlierMixin, TableEstimator):
             cells.model, rows, self._table_[rows], cells.offsets[rows]
         )
         return cells.suspect, inspected
-
-    @cached_property
-    def _index_(self) -> RowIndex:
-        return RowIndex.of(self._table_)
 
     def _score(self, X: TableLike) -> tuple[FloatArray, FloatArray]:
         """Return the rows' distances, and the shares of their cells observed."""
@@ -213,7 +209,7 @@ class OutlierDetector(OutlierMixin, TableEstimator):
     def _count_flags(self) -> Note:
         rows = np.flatnonzero(self.outliers_)
         if self.fdr is None:
-            expected = self.level * np.count_nonzero(self.pvalues_ >= 0)
+            expected = self.level * int(np.count_nonzero(self.pvalues_ >= 0))
             rule = f"at level {self.level:g}; chance alone would flag {expected:.1f}"
         else:
             expected = self.fdr * len(rows)

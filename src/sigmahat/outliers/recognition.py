@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from sigmahat._types import FloatArray, IntArray
 
+_BLOCK_CELLS = 2**15
+
 
 @dataclass(frozen=True, eq=False)
 class RowIndex:
@@ -19,7 +21,7 @@ class RowIndex:
     @classmethod
     def of(cls, X: FloatArray) -> Self:
         hashes = _hash_rows(X)
-        order = np.argsort(hashes, kind="stable")
+        order = hashes.argsort()
         return cls(hashes[order], order)
 
     def find(self, X: FloatArray) -> IntArray:
@@ -43,6 +45,11 @@ class RowIndex:
 
 def _hash_rows(X: FloatArray) -> NDArray[np.uint64]:
     """Hash each row as a polynomial, modulo 2**64, in its cells' folded bits."""
-    bits = np.where(np.isnan(X), np.inf, X).view(np.uint64)  # NaN has many patterns
-    bits ^= bits >> np.uint64(32)
-    return bits @ np.cumprod(np.full(X.shape[1], 0x9E3779B97F4A7C15, np.uint64))
+    powers = np.full(X.shape[1], 0x9E3779B97F4A7C15, np.uint64).cumprod()
+    hashes, step = np.empty(len(X), np.uint64), 1 + _BLOCK_CELLS // X.shape[1]
+    for first in range(0, len(X), step):
+        # The least of NaN and infinity is infinity, whatever bits the NaN has.
+        bits = np.fmin(X[first : first + step], np.inf).view(np.uint64)
+        bits ^= bits >> 32
+        hashes[first : first + step] = bits.dot(powers)
+    return hashes

@@ -43,7 +43,7 @@ class Selection:
 
     @property
     def size(self) -> int:
-        return np.count_nonzero(self.bulk.kept)
+        return int(np.count_nonzero(self.bulk.kept))
 
     @property
     def correction(self) -> float:
@@ -115,7 +115,7 @@ def _select_classically(
     if found.size >= _USUAL_SHARE * n or found.is_separated():
         return found
     within_reach = found.bulk.distances < 10 * found.law.critical(found.trimmed)
-    least = min(int(_USUAL_SHARE * n), np.count_nonzero(within_reach))
+    least = min(int(_USUAL_SHARE * n), int(within_reach.sum()))
     lenient = replace(reweighting, least_kept=max(least, found.size))
     return lenient.settle(found.bulk.kept)
 
@@ -136,7 +136,7 @@ class _Reweighting:
         candidates = bulk.distances[self.allowed]
         rank = int(0.4 * len(candidates))
         quantile = max(np.partition(candidates, rank)[rank], 1e-3 * bulk.law.scale)
-        law = bulk.law.times(quantile / bulk.law.critical(0.6))
+        law = bulk.law.times(float(quantile / bulk.law.critical(0.6)))
         for passes in range(most_passes):
             cut = min(self.most_trimmed, _cut_off(bulk.distances, law) if passes else 1)
             kept = self.allowed & (bulk.distances <= law.critical(cut))

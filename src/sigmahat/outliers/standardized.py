@@ -32,7 +32,7 @@ class Standardized:
     @property
     def blur(self) -> FloatArray:
         """The variance that fits add to each column."""
-        return _TIE_VARIANCE * self.tied
+        return np.where(self.tied, _TIE_VARIANCE, 0.0)
 
     @property
     def notes(self) -> tuple[Note, ...]:

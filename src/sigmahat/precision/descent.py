@@ -260,7 +260,7 @@ def _is_definite(precision: csr_array) -> bool:
 
 def _relaxation(changes: list[float]) -> float:
     """Return how far to overshoot: the slower the changes shrink, the further."""
-    kept = changes[-1] / changes[-2] if len(changes) > 1 else 0.0
+    kept = changes[-1] / changes[-2] if len(changes) > 1 and changes[-2] else 0.0
     return 1.15 if kept < 0.02 else 1.3 if kept < 0.25 else 1.5 if kept < 0.6 else 1.7
 
 

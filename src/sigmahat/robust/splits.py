@@ -41,7 +41,7 @@ def larger_sides(
         starts += [along, -along]
     pulls = np.concatenate(starts * len(cuts), dtype=np.float32)
     limits = np.array(cuts, np.float32).repeat(len(pulls) // len(cuts))
-    discounts = _NORMAL_PULL * np.exp(-0.5 * limits * limits)
+    discounts = np.multiply(_NORMAL_PULL, np.exp(-0.5 * limits * limits))
     directions, averaging = np.zeros(pulls.shape, np.float32), rows / n
     for _ in range(_STEPS):
         turn(directions, pulls, discounts)
