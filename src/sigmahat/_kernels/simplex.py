@@ -97,7 +97,7 @@ def follow_column(
 
 @kernel
 def _aim_primal(
-    S: FloatArray, primal: Side, dual: Side, N: FloatArray, size: int, rounds: int
+    S: FloatArray, primal: Side, dual: Side, N: FloatArray, size: int, rounds: Any
 ) -> float:
     """Set the speeds of b as alpha falls; return by how much they miss.
 

@@ -26,8 +26,8 @@ class MCD(HighBreakdownEstimator):
     determinant. The final one rests on all rows within its 97.5% ellipsoid. Both
     divide by the count less one, and carry robustbase's consistency and
     small-sample factors, so they estimate the covariance of normal data. Empty
-    cells are refused. The cost is O(np²), and the memory at most O(np)
-    plus 200 MB.
+    cells are refused. The cost is O(np²), plus O(p³) for each random start; the
+    memory is at most O(np) plus 200 MB.
 
     If h rows lie on a hyperplane, the covariance is singular: `exact_fit_` and
     `notes_` report the plane, and `mahalanobis` is infinite off it.

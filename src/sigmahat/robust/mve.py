@@ -27,7 +27,7 @@ class MVE(HighBreakdownEstimator):
     the ellipsoid itself is wanted. The final estimate is the consistent covariance
     (divisor count less one) of the rows within the raw 97.5% cut-off, widened by
     ``(1 + 15 / (n - p))**2`` for small samples. Empty cells are refused, and an
-    exact fit is reported as by `MCD`. The cost is O(np²).
+    exact fit is reported as by `MCD`. The cost is as for `MCD`.
 
     Parameters
     ----------

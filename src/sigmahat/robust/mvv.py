@@ -24,7 +24,7 @@ class MVV(HighBreakdownEstimator):
 
     The raw covariance is scaled to put the median squared distance at that of a
     normal, and the refit is on the rows within its 97.5% ellipsoid. Empty cells
-    are refused. The cost is O(np²).
+    are refused. The cost is as for `MCD`.
 
     Parameters
     ----------

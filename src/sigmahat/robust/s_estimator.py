@@ -37,7 +37,7 @@ class SEstimator(HighBreakdownEstimator):
     consistent at the normal, as in rrcov, with no further factor. With many
     columns the weights become nearly equal, and moderate outliers keep much of
     theirs. Empty cells are refused, and an exact fit is reported as by `MCD`.
-    The cost is O(np²).
+    The cost is as for `MCD`.
 
     Parameters
     ----------
