@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+import dask
 import joblib
 import numpy as np
 import polars as pl
@@ -55,9 +56,15 @@ def timed(work: Callable[..., np.ndarray], size: int, n_jobs: int):
     return spent, results[0]
 
 
-def two_workers() -> Iterator[Result]:
+def two_workers(trimming: bool) -> Iterator[Result]:
+    """Time a cluster with Dask's setting that returns freed memory, or without it."""
+    setting = "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_"
     local = partial(LocalCluster, host="127.0.0.1", dashboard_address=None)
-    with local(n_workers=2, threads_per_worker=1) as cluster, Client(cluster):
+    with (
+        dask.config.set({} if trimming else {setting: None}),
+        local(n_workers=2, threads_per_worker=1) as cluster,
+        Client(cluster),
+    ):
         for name, work, size in [
             ("Pairwise Pn, (2000, 400)", pairwise, 400),
             ("A study of 1,200 fits", study, 200),
@@ -65,8 +72,9 @@ def two_workers() -> Iterator[Result]:
             one, expected = timed(work, size, 1)
             with joblib.parallel_config(backend="dask"):
                 two, found = timed(work, size, 2)
-            same = "same bits" if np.array_equal(found, expected) else "DIFFERENT BITS"
-            yield Result(f"{name}, two workers", two, "one thread", one, 1.6, same)
+            also = "same bits" if np.array_equal(found, expected) else "DIFFERENT BITS"
+            also += "; Dask's defaults" if trimming else "; memory trimming off"
+            yield Result(f"{name}, two workers", two, "one thread", one, 1.6, also)
 
 
 def parts() -> Iterator[Result]:
@@ -87,4 +95,5 @@ def parts() -> Iterator[Result]:
 def run() -> Iterator[Result]:
     if sys.platform == "linux":
         yield from parts()
-    yield from two_workers()
+    yield from two_workers(trimming=False)
+    yield from two_workers(trimming=True)

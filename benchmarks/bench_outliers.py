@@ -15,7 +15,7 @@ from benchmarks.harness import Result, r_seconds, seconds
 from tests.data import gaussian
 from tests.outlier_designs import GRID, draw, with_bad_cells
 
-# robpy pins an old scikit-learn, so it runs in the Python that this variable names.
+# robpy needs an old scikit-learn and NumPy, so it has a Python of its own.
 ROBPY = os.environ.get("SIGMAHAT_ROBPY_PYTHON")
 ROBPY_SCRIPT = """
 import json, sys, time
@@ -76,7 +76,7 @@ def robpy(method, X):
 
 
 def bad_cells():
-    # CellMCD refuses fewer than five rows per column.
+    # CellMCD refuses fewer than five rows per column, and takes minutes at 50 columns.
     for n, p, method in [
         (200, 50, "DDC"),
         (250, 50, "CellMCD"),

@@ -34,7 +34,7 @@ def rows(n, p):
             seconds(lambda peer=peer: peer().fit(X), warm=False),
             target=2,
         )
-    model = sh.NonlinearShrinkage(standardize=False)
+    model = sh.NonlinearShrinkage(standardize=False, method="qis")
     ours = seconds(lambda: model.fit(X).covariance_)
     np.testing.assert_allclose(model.covariance_, numpy_qis(X), atol=1e-8)
     theirs = seconds(lambda: numpy_qis(X))

@@ -15,6 +15,8 @@ from sigmahat.pilot.overlap import least_overlap
 from sigmahat.shrinkage.spectrum import compact, smaller_product
 from sigmahat.shrinkage.targets import TARGETS, Target
 
+_BLOCK_CELLS = 2**15
+
 
 class LinearShrinkage(CovarianceEstimator):
     """The weighted mean ``(1 - w) S + w F`` of a pilot S and a target F.
@@ -91,7 +93,7 @@ class LinearShrinkage(CovarianceEstimator):
         if self.shrinkage != "auto":
             weight = check_number("shrinkage", self.shrinkage, 0, 1)
         elif self.method == "ledoit-wolf" and root is not None:
-            weight = _best_weight(scatter, target, root / scales, pilot.n_samples)
+            weight = _best_weight(scatter, target, (root, scales), pilot.n_samples)
         else:
             weight = _best_weight(scatter, target, None, _shared_rows(X, pilot))
             if self.method != "oas":
@@ -105,23 +107,28 @@ class LinearShrinkage(CovarianceEstimator):
 def _best_weight(
     scatter: Scatter,
     target: Target,
-    root: FloatArray | None,
+    rows: tuple[FloatArray, FloatArray] | None,
     counts: FloatArray | float,
 ) -> float:
-    """Return noise over distance, within [0, 1]. Without a root, noise is Gaussian."""
+    """Return noise over distance, within [0, 1].
+
+    `rows` are the pilot's root and its columns' scales. Without them noise is Gaussian.
+    """
     product = smaller_product(scatter)
     squares, inner = float(np.vdot(product, product)), target.inner(scatter)
     distance = squares - 2 * inner + target.squared_norm()
-    if root is None:
+    if rows is None:
         noise = _gaussian_noise(scatter, squares, target, counts)
     else:
-        lengths = np.einsum("ij,ij->i", root, root)
+        root, scales = rows
+        blocks = np.array_split(root, 1 + root.size // _BLOCK_CELLS)  # to stay in cache
+        lengths = np.concatenate([block**2 @ scales**-2 for block in blocks])
         noise = lengths @ lengths - squares / len(root)
         if target.echo is not None:
-            noise -= target.echo(root) - inner / len(root)
+            noise -= target.echo(root / scales) - inner / len(root)
     if distance <= 1e-14 * squares:  # the pilot is its own target
         return 0.0
-    if noise <= 1e-14 * squares and root is not None:
+    if noise <= 1e-14 * squares and rows is not None:
         # Rows that are all +y or -y show no noise, and would stay singular.
         return _best_weight(scatter, target, None, counts)
     return float(np.clip(noise / distance, 0, 1))
