@@ -237,3 +237,21 @@ def test_rows_centred_by_group_do_not_make_new_rows_look_outlying():
     X = gaussian(260, 300) + gaussian(260, 1, seed=1)
     centred = np.vstack([group - group.mean(axis=0) for group in np.split(X[:60], 2)])
     assert np.mean(sh.OutlierDetector().fit(centred).predict(X[60:]) < 0) < 0.25
+
+
+def test_skewed_columns_are_not_taken_for_a_large_group():
+    X = np.exp(gaussian(1000, 8))
+    assert sh.OutlierDetector().fit(X).outliers_.mean() < 0.05
+    assert sh.Auto().fit(X).support_.mean() > 0.95
+
+
+def test_a_skewed_column_behind_many_flags_is_named():
+    X = gaussian(1000, 8)
+    X[:, 3] = np.exp(2 * X[:, 3])
+    assert "skewed in column 3" in sh.OutlierDetector().fit(X).notes_[0]
+
+
+def test_remote_rows_of_any_size_stay_out_of_a_lumpy_bulk():
+    X = np.sinh(gaussian(1000, 4))
+    X[:350, 0] += np.geomspace(100, 1e6, 350)
+    assert sh.OutlierDetector().fit(X).outliers_[:350].all()

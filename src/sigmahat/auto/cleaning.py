@@ -20,6 +20,7 @@ _MANY_CELLS = 0.002
 _FEW_CELLS = 200
 _FDR, _FDR_IF_FEW = 0.05, 0.01
 _FAT_NU = 30
+_PASSED_ON = ("collinear_columns", "skewed_columns")
 
 _WORDING = {
     "suspect_cells": "Treated as empty {count} at odds with the rest of the row",
@@ -71,7 +72,7 @@ def clean(X: FloatArray) -> Cleaned:
     changeable = kept[:, None] & ~spared
     notes = (
         *table.notes,
-        *(note for note in rows.notes if note.kind == "collinear_columns"),
+        *(note for note in rows.notes if note.kind in _PASSED_ON),
         *_notes(
             suspect_cells=emptied & changeable,
             clipped_cells=clipped & changeable,

@@ -71,7 +71,8 @@ def detect(X: FloatArray, tails: str = "auto", estimator: Any = None) -> Detecti
     comparable = law.as_complete(distances, share) if gaps else distances
     law = choose_law(comparable, law, selection, tails)
     pvalues = law.pvalues(distances, share)
-    notes = (*table.notes, *_relations(bulk, table), _describe(bulk.kept, method, law))
+    notes = (*table.notes, *_relations(bulk, table), *_skewness(table, pvalues))
+    notes += (_describe(bulk.kept, method, law),)
     workings = None if gaps else (table, bulk)
     return Detection(models, law, bulk.kept, distances, pvalues, notes, workings)
 
@@ -138,6 +139,20 @@ def _relations(bulk: Bulk, table: Standardized) -> tuple[Note, ...]:
         "A row that breaks the relation counts as outlying."
     )
     return (Note("collinear_columns", text, columns=np.flatnonzero(related)),)
+
+
+def _skewness(table: Standardized, pvalues: FloatArray) -> tuple[Note, ...]:
+    """Note the lopsided columns, if so many rows stand out that they may be why."""
+    if np.count_nonzero(pvalues < 0.025) <= 0.1 * len(pvalues) + 10:
+        return ()
+    low, high = np.nanquantile(table.clipped, [0.25, 0.75], axis=0)
+    skewed = (np.abs(high + low) > 0.25 * (high - low)) & ~table.tied
+    text = (
+        "The values are skewed in {columns}, which can make ordinary rows look "
+        "outlying. If that is their nature, take logarithms and fit again."
+    )
+    note = Note("skewed_columns", text, columns=np.flatnonzero(skewed))
+    return (note,) if skewed.any() else ()
 
 
 def _describe(kept: BoolArray, method: str, law: NullLaw) -> Note:

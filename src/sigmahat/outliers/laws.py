@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtr, chdtrc, chdtri, fdtrc, fdtri, ndtr
+from scipy.special import betaincinv, chdtr, chdtrc, chdtri, fdtrc, ndtr
 
 from sigmahat._types import FloatArray
 
@@ -42,7 +42,8 @@ class NullLaw:
     def critical(self, pvalue: FloatArray | float) -> FloatArray:
         """Return the distance of a complete row that has this p-value."""
         if not self.skew:
-            return self.scale * self.df / fdtri(self.nu, self.df, pvalue)
+            beta = betaincinv(self.nu / 2, self.df / 2, pvalue)
+            return self.scale * self.nu * (1 / beta - 1)
         degrees = 8 / self.skew**2
         standard = (chdtri(degrees, pvalue) - degrees) * self.skew / 4
         return self.mean * (1 + standard * self._variation(self.df))

@@ -36,10 +36,14 @@ _TALL_CUT, _COMPONENT_CUT, _RIDGE_CUT = 0.05, 0.025, 0.002
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """A fit to the ordinary rows, less the share `trimmed` that seemed outlying."""
+    """A fit to the ordinary rows, less the share `trimmed` that seemed outlying.
+
+    It is `forced` if it had to take in rows that a normal law would have refused.
+    """
 
     bulk: Bulk
     trimmed: float
+    forced: bool = False
 
     @property
     def size(self) -> int:
@@ -61,7 +65,11 @@ class Selection:
         bridging = np.count_nonzero(
             (distances > near) & (distances < min(far, 2 * near))
         )
-        return bool(bridging <= 1.25 * expected + 2 * expected**0.5 + 2)
+        if bridging > 1.25 * expected + 2 * expected**0.5 + 2:
+            return False
+        # A long tail spreads its rows thinly, over many doublings of the distance.
+        doublings = np.log2(distances[distances > near] / near).astype(np.intp)
+        return bool(bridging <= 0.4 * np.bincount(doublings).max(initial=0) + 3)
 
 
 def select(Z: FloatArray, tied: BoolArray, blur: FloatArray) -> Selection:
@@ -110,14 +118,21 @@ def _select_classically(
         h = (sum(sample.shape) + 1) // 2
         core[rows] = mcd_subset(sample, h, n_starts=0)
         second = reweighting.settle(core)
-        if second.size < min(found.size, _USUAL_SHARE * n) and second.is_separated():
-            return second
+        stands_apart = second.is_separated() or _remote_rows(second) > 0.2 * n
+        if stands_apart and second.size < min(found.size, _USUAL_SHARE * n):
+            found = second
     if found.size >= _USUAL_SHARE * n or found.is_separated():
         return found
-    within_reach = found.bulk.distances < 10 * found.law.critical(found.trimmed)
-    least = min(int(_USUAL_SHARE * n), int(within_reach.sum()))
-    lenient = replace(reweighting, least_kept=max(least, found.size))
-    return lenient.settle(found.bulk.kept)
+    least = max(min(int(_USUAL_SHARE * n), n - _remote_rows(found)), found.size)
+    found = replace(reweighting, least_kept=least).settle(found.bulk.kept)
+    return replace(found, forced=found.size == int(_USUAL_SHARE * n))
+
+
+def _remote_rows(found: Selection) -> int:
+    """Count the rows beyond a wide gap far out, whatever lies nearer; else 0."""
+    reach = found.bulk.distances / found.law.critical(found.trimmed)
+    remote = int(np.count_nonzero(reach > 10))
+    return remote if np.count_nonzero(reach > 3) < 1.1 * remote else 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,6 +27,8 @@ def choose_law(
     """Return `gaussian`, or a heavy-tailed law if asked for or the test finds one."""
     if tails == "gaussian":
         return gaussian
+    # Skewed columns pass the test, but leave no normal bulk of three rows in four.
+    tails = "heavy" if selection.forced else tails
     ordered = np.sort(distances)
     if tails == "auto" and not _overdispersed(ordered[: selection.size], gaussian):
         return gaussian
@@ -39,7 +41,8 @@ def choose_law(
         return gaussian
     # The number of far rows sharpens the fit, unless they are too many for a tail.
     tail = law.pvalues(ordinary[-1:])[0]
-    if (len(ordered) - len(ordinary) - 5) * (1 - tail) > 5 * len(ordinary) * tail:
+    far = len(ordered) - len(ordinary)
+    if not selection.forced and (far - 5) * (1 - tail) > 5 * len(ordinary) * tail:
         return law
     return _fit(trusted, gaussian, beyond=len(ordered) - len(trusted))[0]
 
