@@ -14,7 +14,9 @@ import sigmahat as sh
 from sigmahat._atomic import replacing
 from sigmahat.cli.methods import METHODS
 from sigmahat.exceptions import FileFormatError, LabelError, ParameterError
+from sigmahat.storage import VERSION
 from tests.data import gaussian, with_gaps
+from tests.saved_models import FOLDER, behaviour
 
 X = gaussian(60, 6) + gaussian(60, 1, seed=1)
 X[:3] += 6
@@ -128,3 +130,14 @@ def test_an_interrupted_write_leaves_the_old_file(path):
     with pytest.raises(KeyboardInterrupt):
         interrupted()
     assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_models_of_every_released_format_still_load(version, tmp_path):
+    with zipfile.ZipFile(FOLDER / f"version-{version}.zip") as archive:
+        archive.extractall(tmp_path)
+    for name, expected in json.loads((tmp_path / "expected.json").read_text()).items():
+        found = behaviour(sh.load(tmp_path / name))
+        assert (found["name"], found["notes"]) == (expected["name"], expected["notes"])
+        for method, numbers in expected["numbers"].items():
+            assert_allclose(found["numbers"][method], numbers, rtol=1e-6, err_msg=name)
