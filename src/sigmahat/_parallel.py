@@ -116,7 +116,7 @@ def cluster(address: str) -> Iterator[None]:
         from distributed import Client
     except ImportError:
         raise ParameterError(
-            "A scheduler needs Dask. Install it with: pip install 'dask[distributed]'"
+            "A scheduler needs Dask: pip install 'dask[dataframe,distributed]'"
         ) from None
     try:
         client = Client(address, timeout=10)

@@ -145,7 +145,9 @@ def _skewness(table: Standardized, pvalues: FloatArray) -> tuple[Note, ...]:
     """Note the lopsided columns, if so many rows stand out that they may be why."""
     if np.count_nonzero(pvalues < 0.025) <= 0.1 * len(pvalues) + 10:
         return ()
-    low, high = np.nanquantile(table.clipped, [0.25, 0.75], axis=0)
+    sample = np.sort(table.clipped[:: len(pvalues) // 5000 + 1], axis=0)  # NaN last
+    quartiles = np.outer([1, 3], np.isfinite(sample).sum(axis=0)) // 4
+    low, high = np.take_along_axis(sample, quartiles, axis=0)
     skewed = (np.abs(high + low) > 0.25 * (high - low)) & ~table.tied
     text = (
         "The values are skewed in {columns}, which can make ordinary rows look "
