@@ -167,8 +167,8 @@ class _Reweighting:
 
 def _has_settled(bulk: Bulk, kept: BoolArray, before: BoolArray) -> bool:
     """Tell whether `kept` repeats one of the last two fits, but for borderline rows."""
-    changes = min(np.count_nonzero(kept != old) for old in (bulk.kept, before))
-    if changes > max(np.count_nonzero(~kept) // 20, len(kept) >= 100):
+    changes = min(int(np.count_nonzero(kept != old)) for old in (bulk.kept, before))
+    if changes > max(int(np.count_nonzero(~kept)) // 20, int(len(kept) >= 100)):
         return False
     return (
         not changes or bulk.distances[bulk.kept].max() < 2 * bulk.distances[kept].max()

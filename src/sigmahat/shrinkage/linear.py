@@ -123,7 +123,7 @@ def _best_weight(
         root, scales = rows
         blocks = np.array_split(root, 1 + root.size // _BLOCK_CELLS)  # to stay in cache
         lengths = np.concatenate([block**2 @ scales**-2 for block in blocks])
-        noise = lengths @ lengths - squares / len(root)
+        noise = float(lengths @ lengths) - squares / len(root)
         if target.echo is not None:
             noise -= target.echo(root / scales) - inner / len(root)
     if distance <= 1e-14 * squares:  # the pilot is its own target
