@@ -15,12 +15,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from polars.testing import assert_frame_equal
 
 import sigmahat as sh
-from sigmahat._parallel import parallel_map, parallel_stream
+from sigmahat._parallel import cluster, parallel_map, parallel_stream
 from sigmahat.cli import main
-from sigmahat.exceptions import SigmahatError, ZeroScaleError
+from sigmahat.exceptions import ParameterError, SigmahatError, ZeroScaleError
 from sigmahat.parts import Parquet, score_parts
 from tests.data import contaminated, gaussian, with_gaps
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 dd = pytest.importorskip("dask.dataframe")
 
@@ -36,8 +37,8 @@ def client():
             host="127.0.0.1",
             dashboard_address=None,
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-        ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
+        ) as local,
+        distributed.Client(local, set_as_default=False) as client,
     ):
         yield client
 
@@ -111,6 +112,13 @@ def test_the_command_uses_a_scheduler(client, capsys):
     assert tasks_run(client) > before
     assert main([*command, "2", "--scheduler", "nonsense://"]) == 2
     assert "No Dask scheduler" in capsys.readouterr().err
+
+
+def test_a_failed_connection_does_not_become_dask_s_default():
+    with pytest.raises(ParameterError) as caught, cluster("nonsense://"):
+        pass
+    assert "No Dask scheduler" in str(caught.value)  # its traceback holds the client
+    assert dask.base.get_scheduler() is None
 
 
 @pytest.fixture

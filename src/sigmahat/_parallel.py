@@ -119,13 +119,14 @@ def cluster(address: str) -> Iterator[None]:
             "A scheduler needs Dask: pip install 'dask[dataframe,distributed]'"
         ) from None
     try:
-        client = Client(address, timeout=10)
+        # A client that fails to connect would stay the default, and hang later work.
+        client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ParameterError(
             f"No Dask scheduler answers at {address!r} ({error}). Give the address "
             "that 'dask scheduler' prints, such as tcp://127.0.0.1:8786."
         ) from None
-    with client, joblib.parallel_config(backend="dask"):
+    with client, joblib.parallel_config(backend="dask", client=client):
         yield
 
 
