@@ -88,16 +88,13 @@ def clean(X: FloatArray) -> Cleaned:
 
 def _judge(X: FloatArray, extreme: BoolArray) -> tuple[Detection, BoolArray, BoolArray]:
     """Return the verdict on the rows, the outlying ones, and the cells to empty."""
-    rate = _FDR_IF_FEW if X.size < _FEW_CELLS else _FDR
-    rows = detect(X)
+    rows, outlying = _outlying_rows(X)
     cells = CellFit.of(X, rows)
-    outlying = rows.pvalues <= discovery_threshold(rows.pvalues, rate)
     emptied = cells.suspect & (cells.explained | ~outlying)[:, None]
     if X.size < _FEW_CELLS:
         emptied &= extreme
     if emptied.mean() > _MANY_CELLS:
-        rows = detect(np.where(emptied, cells.expected, X))
-        outlying = rows.pvalues <= discovery_threshold(rows.pvalues, rate)
+        rows, outlying = _outlying_rows(np.where(emptied, cells.expected, X))
     else:
         outlying &= ~(cells.explained & emptied.any(axis=1))
     if _has_fat_tails(rows):
@@ -106,6 +103,12 @@ def _judge(X: FloatArray, extreme: BoolArray) -> tuple[Detection, BoolArray, Boo
         centred = cells.model.rows(X[some]) + cells.offsets[some]
         emptied[some] &= np.abs(cells.model.residuals(centred)[0]) > _EXTREME
     return rows, outlying, emptied
+
+
+def _outlying_rows(X: FloatArray) -> tuple[Detection, BoolArray]:
+    rate = _FDR_IF_FEW if X.size < _FEW_CELLS else _FDR
+    rows = detect(X)
+    return rows, rows.pvalues <= discovery_threshold(rows.pvalues, rate)
 
 
 def _has_fat_tails(rows: Detection) -> bool:

@@ -1,11 +1,12 @@
 """Flagged rows and suspect cells, as `fit` and `outliers` both report them."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import polars as pl
 
+from sigmahat._caching import cached_property
 from sigmahat.cli.outputs import Files
 from sigmahat.cli.terminal import aligned, section
 from sigmahat.notes import counted

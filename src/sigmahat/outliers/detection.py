@@ -10,6 +10,7 @@ from sigmahat._base import estimate_with
 from sigmahat._checks import check_rows, has_gaps
 from sigmahat._types import BoolArray, FloatArray
 from sigmahat.matrix import Estimate
+from sigmahat.matrix.estimate import count_observed
 from sigmahat.notes import Note, counted
 from sigmahat.outliers.bulk import Bulk, fit_bulk, is_tall
 from sigmahat.outliers.crossfit import cross_fit
@@ -146,7 +147,7 @@ def _skewness(table: Standardized, pvalues: FloatArray) -> tuple[Note, ...]:
     if np.count_nonzero(pvalues < 0.025) <= 0.1 * len(pvalues) + 10:
         return ()
     sample = np.sort(table.clipped[:: len(pvalues) // 5000 + 1], axis=0)  # NaN last
-    quartiles = np.outer([1, 3], np.isfinite(sample).sum(axis=0)) // 4
+    quartiles = np.outer([1, 3], count_observed(sample)) // 4
     low, high = np.take_along_axis(sample, quartiles, axis=0)
     skewed = (np.abs(high + low) > 0.25 * (high - low)) & ~table.tied
     text = (

@@ -11,6 +11,7 @@ from sigmahat._checks import (
     check_integer,
     check_number,
     check_rows,
+    has_gaps,
 )
 from sigmahat._labels import Labels, read_array, read_matrix
 from sigmahat._types import BoolArray, FloatArray, TableLike
@@ -148,7 +149,7 @@ def _known_mean(mean: TableLike, p: int, labels: Labels) -> FloatArray | None:
         return None
     values, names = read_array(mean)
     Labels(columns=names.rows).check_columns(labels)
-    if values.shape not in [(), (p,)] or np.isnan(values).any():
+    if values.shape not in [(), (p,)] or has_gaps(values):
         raise InputError(
             f"mean must be one number, or {p} with none empty, but has shape "
             f"{values.shape}. Leave it out to have it estimated."
