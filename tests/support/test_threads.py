@@ -4,8 +4,11 @@ import operator
 import os
 import subprocess
 import sys
+import threading
 
 import joblib
+import numpy as np
+import pytest
 
 from sigmahat._support.parallel import parallel_map
 
@@ -48,3 +51,18 @@ def test_the_multiprocessing_backend_serves():
             4,
             6,
         ]
+
+
+def test_tasks_run_side_by_side_and_answer_in_order():
+    meeting = threading.Barrier(2, timeout=30)
+
+    def meet(task):
+        meeting.wait()
+        return task
+
+    assert parallel_map(meet, range(6), n_jobs=2, seconds=0) == list(range(6))
+
+
+def test_threads_keep_the_caller_s_floating_point_settings():
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+        parallel_map(np.divide, [np.ones(2), np.zeros(2)], 1.0, n_jobs=2, seconds=0)

@@ -1,5 +1,6 @@
 """The one door to threads, processes and a Dask cluster."""
 
+import contextvars
 import functools
 import math
 import pickle
@@ -8,6 +9,7 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -17,8 +19,8 @@ from sigmahat.exceptions import ParameterError
 
 Result = TypeVar("Result")
 
-# joblib polls for results every 10 ms, and a process takes seconds to import us.
-_WORTH_SECONDS = {"threads": 0.05, "processes": 8.0}
+# Threads take half a millisecond to start, and a process takes seconds to import us.
+_WORTH_SECONDS = {"threads": 0.005, "processes": 8.0}
 # A scheduler spends milliseconds on each task, so short tasks travel in batches.
 _BATCH_SECONDS = 0.3
 
@@ -75,15 +77,19 @@ def parallel_stream(
             return
         import joblib
 
-        backend = joblib.parallel.get_active_backend()[0]
+        backend = joblib.parallel.get_active_backend(prefer=prefer)[0]
         if hasattr(backend, "client"):
             yield from _on_cluster(backend, function, tasks, shared)
+            return
+        size = _count_ahead(workers) if paced else len(tasks)
+        if backend.uses_threads:  # joblib's own would poll for results every 10 ms
+            count = backend.effective_n_jobs(workers)
+            yield from _on_threads(count, size, function, tasks, shared)
             return
         # The multiprocessing backend hands over its results only all together.
         streams = backend.supports_return_generator
         return_as = "generator" if streams else "list"
         pool = joblib.Parallel(workers, prefer=prefer, return_as=return_as)
-        size = _count_ahead(workers) if paced else len(tasks)
         for first in range(0, len(tasks), size):
             yield from _on_pool(pool, function, tasks[first : first + size], shared)
 
@@ -149,6 +155,29 @@ class _Parcel:
     @functools.cached_property
     def contents(self) -> Any:
         return pickle.loads(self.packed)
+
+
+def _on_threads(
+    count: int,
+    ahead: int,
+    function: Callable[..., Result],
+    tasks: Sequence[Any],
+    shared: Any,
+) -> Iterator[Result]:
+    if count == 1:
+        yield from (_run(function, task, *shared) for task in tasks)
+        return
+    pool, pending = ThreadPoolExecutor(count), deque[Future[Result]]()
+    try:
+        for task in tasks:
+            context = contextvars.copy_context()  # which holds NumPy's `errstate`
+            pending.append(pool.submit(context.run, _run, function, task, *shared))
+            if len(pending) == ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=not pending, cancel_futures=True)
 
 
 def _on_pool(
