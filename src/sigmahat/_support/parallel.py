@@ -19,7 +19,7 @@ from sigmahat.exceptions import ParameterError
 
 Result = TypeVar("Result")
 
-# Threads take half a millisecond to start, and a process takes seconds to import us.
+# Threads take a millisecond to start, and a process takes seconds to import us.
 _WORTH_SECONDS = {"threads": 0.005, "processes": 8.0}
 # A scheduler spends milliseconds on each task, so short tasks travel in batches.
 _BATCH_SECONDS = 0.3
@@ -82,7 +82,8 @@ def parallel_stream(
             yield from _on_cluster(backend, function, tasks, shared)
             return
         size = _count_ahead(workers) if paced else len(tasks)
-        if backend.uses_threads:  # joblib's own would poll for results every 10 ms
+        # joblib's own threads would poll for results every 10 ms.
+        if getattr(backend, "uses_threads", False):
             count = backend.effective_n_jobs(workers)
             yield from _on_threads(count, size, function, tasks, shared)
             return
