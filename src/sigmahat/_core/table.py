@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -32,6 +32,7 @@ from sigmahat._support.checks import (
     has_gaps,
     within,
 )
+from sigmahat._support.parallel import allowing_threads
 from sigmahat._support.stored import stored
 from sigmahat._support.types import FloatArray, TableLike
 from sigmahat.exceptions import InputError, ParameterError, TooFewRowsError
@@ -118,7 +119,7 @@ class TableEstimator(BaseEstimator):
         large = values.size * min(values.shape) > _WORTH_BLAS_THREADS
         with labels.naming_errors(), nullcontext() if large else serial_blas():
             sample, origin = read_sample(values, labels, **side)
-            with within(origin.rows, None):
+            with within(origin.rows, None), self._threads():
                 sample = self._checked(sample)
                 self._check_memory(sample)
                 yield sample, origin
@@ -144,8 +145,13 @@ class TableEstimator(BaseEstimator):
             )
         if labels.columns is None:
             labels = Labels(labels.rows, self._labels.columns, labels.backend)
-        with labels.naming_errors():
+        with labels.naming_errors(), self._threads():
             yield clip_huge(values) if self._accepts_huge else values, labels
+
+    def _threads(self) -> AbstractContextManager[None]:
+        """Offer the estimator's `n_jobs`, if it has one, to large products."""
+        has_jobs = "n_jobs" in vars(self)
+        return allowing_threads(vars(self)["n_jobs"]) if has_jobs else nullcontext()
 
     def _read(self, X: TableLike, any_order: bool = False) -> tuple[FloatArray, Labels]:
         largest = np.inf if self._accepts_huge else LARGEST

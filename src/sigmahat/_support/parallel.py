@@ -25,6 +25,7 @@ _WORTH_SECONDS = {"threads": 0.005, "processes": 8.0}
 _BATCH_SECONDS = 0.3
 
 _worker = threading.local()
+_allowed = contextvars.ContextVar[int | None]("n_jobs")
 
 
 def parallel_map(
@@ -93,6 +94,31 @@ def parallel_stream(
         pool = joblib.Parallel(workers, prefer=prefer, return_as=return_as)
         for first in range(0, len(tasks), size):
             yield from _on_pool(pool, function, tasks[first : first + size], shared)
+
+
+@contextmanager
+def allowing_threads(n_jobs: int | None) -> Iterator[None]:
+    """Let `thread_map` use `n_jobs` threads, however deep inside it is called."""
+    token = _allowed.set(n_jobs)
+    try:
+        yield
+    finally:
+        _allowed.reset(token)
+
+
+def thread_map(
+    function: Callable[[Any], Result], tasks: Sequence[Any], seconds: float
+) -> list[Result]:
+    """Like `parallel_map`, but in this process, so tasks may fill parts of one array.
+
+    Outside `allowing_threads` they run in turn, and BLAS keeps its own threads.
+    """
+    n_jobs, short = _allowed.get(False), seconds <= _WORTH_SECONDS["threads"]
+    if n_jobs is False or short or len(tasks) < 2 or getattr(_worker, "busy", False):
+        return [function(task) for task in tasks]
+    count = _count_ahead(_count_workers(n_jobs, True)) // 2
+    with serial_blas():
+        return list(_on_threads(count, len(tasks), function, tasks, ()))
 
 
 def stream_partitions(

@@ -12,6 +12,7 @@ from scipy.sparse import csr_array, diags_array
 from sigmahat._core.base import estimate_with
 from sigmahat._core.sample import Sample
 from sigmahat._support.caching import cached_property
+from sigmahat._support.products import TILE
 from sigmahat._support.types import FloatArray
 from sigmahat.estimators.factor.count import MOST_FACTORS, count_factors
 from sigmahat.estimators.factor.latent import Spectrum
@@ -22,7 +23,7 @@ from sigmahat.estimators.shrinkage.leave_one_out import (
 )
 from sigmahat.estimators.shrinkage.spectrum import above_rounding, with_eigenvalues
 from sigmahat.estimators.sparse.definite import first_definite
-from sigmahat.estimators.sparse.entries import TILE, Entries, Scaling, entries_of
+from sigmahat.estimators.sparse.entries import Entries, Scaling, entries_of
 from sigmahat.estimators.sparse.rules import RULES
 from sigmahat.matrix import Dense, Gram, LowRankPlus, Scatter, Sparse
 from sigmahat.matrix.moments import covariance_root

@@ -8,9 +8,9 @@ import numpy as np
 from sigmahat._core.folds import Fold, interleaved_folds
 from sigmahat._core.sample import Sample
 from sigmahat._core.tuning import N_FOLDS
+from sigmahat._support.products import TILE
 from sigmahat._support.types import FloatArray, IntArray
 from sigmahat.auto.parts import Parts
-from sigmahat.estimators.sparse.entries import TILE
 from sigmahat.matrix import Dense, Scatter
 
 # With fewer rows or columns, the noise in tuning costs more than a blend gains.

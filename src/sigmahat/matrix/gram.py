@@ -6,6 +6,7 @@ import numpy as np
 
 from sigmahat._support.caching import cached_property
 from sigmahat._support.checks import check_varying
+from sigmahat._support.products import cross_product, product
 from sigmahat._support.stored import stored
 from sigmahat._support.types import FloatArray, Index, IntArray
 from sigmahat.exceptions import SingularError
@@ -34,6 +35,10 @@ class Gram(Scatter):
     def block(self, rows: Index, columns: Index) -> FloatArray:
         return self.observations[:, rows].T @ self.observations[:, columns]
 
+    def to_dense(self) -> FloatArray:
+        self._check_fits()
+        return cross_product(self.observations)
+
     def marginal(self, columns: IntArray) -> Scatter:
         return Gram(self.observations[:, columns])
 
@@ -42,17 +47,17 @@ class Gram(Scatter):
 
     @by_label
     def __matmul__(self, right: FloatArray) -> FloatArray:
-        return self.observations.T @ (self.observations @ right)
+        return product(self.observations.T, product(self.observations, right))
 
     def spectrum(self, count: int | None = None) -> tuple[FloatArray, FloatArray]:
         """Return the nonzero eigenpairs only, from the smaller cross-product."""
         Y = self.observations
         wide = len(Y) < self.size
-        values, vectors = leading_eigenpairs(Y @ Y.T if wide else Y.T @ Y, count)
+        values, vectors = leading_eigenpairs(cross_product(Y.T if wide else Y), count)
         rounding = max(Y.shape) * np.finfo(float).eps * values.max(initial=0)
         rank = np.count_nonzero(values > rounding)
         values, vectors = values[:rank], vectors[:, :rank]
-        return values, Y.T @ (vectors / np.sqrt(values)) if wide else vectors
+        return values, product(Y.T, vectors / np.sqrt(values)) if wide else vectors
 
     @cached_property
     def _cholesky(self) -> Cholesky:

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.linalg
 
 from sigmahat._support.caching import cached_property
+from sigmahat._support.products import product
 from sigmahat._support.stored import stored
 from sigmahat._support.types import FloatArray, Index, IntArray
 from sigmahat.exceptions import SingularError
@@ -82,7 +83,7 @@ class LowRankPlus(Scatter):
             return conjugate_gradients(self, self._strict, right)
         if not self._splits:
             return super().solve(right)
-        return self.residual.solve(right - self.loadings @ self._scores(right))
+        return self.residual.solve(right - product(self.loadings, self._scores(right)))
 
     def logdet(self) -> float:
         if not self._splits:
@@ -99,7 +100,7 @@ class LowRankPlus(Scatter):
         # Woodbury's formula subtracts two large numbers when the factors dominate.
         # Adding the factor and residual parts gives the same value without that loss.
         scores = self._scores(centred.T).T
-        unexplained = centred - scores @ self.loadings.T
+        unexplained = centred - product(scores, self.loadings.T)
         return scores**2 @ self._signs + self.residual.squared_distances(unexplained)
 
     def _iterates(self, right: FloatArray) -> bool:
@@ -125,12 +126,12 @@ class LowRankPlus(Scatter):
             return False
 
     def _capacitance(self, weighted: FloatArray) -> FloatArray:
-        return np.diag(self._signs) + self.loadings.T @ weighted
+        return np.diag(self._signs) + product(self.loadings.T, weighted)
 
     def _scores(self, columns: FloatArray) -> FloatArray:
         """Return the factor scores that best explain each column vector."""
         weighted, capacitance = self._woodbury
-        exposures = weighted.T @ columns
+        exposures = product(weighted.T, columns)
         return scipy.linalg.lu_solve(capacitance, exposures, check_finite=False)
 
     @cached_property

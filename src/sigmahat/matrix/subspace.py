@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sigmahat._support.products import product
 from sigmahat._support.types import FloatArray
 from sigmahat.matrix.gram import Gram
 
@@ -21,5 +22,6 @@ def leading_spectrum(
     if near is None:
         # Random mixtures of the rows do not depend on the order of the columns.
         mixing = np.random.default_rng(0).standard_normal((2 * count, len(root)))
-        near = np.linalg.qr(((root @ (mixing @ root).T).T @ root).T)[0]
-    return Gram(np.linalg.qr(root @ near)[0].T @ root).spectrum(count)
+        scores = product(root, product(mixing, root).T)
+        near = np.linalg.qr(product(scores.T, root).T)[0]
+    return Gram(product(np.linalg.qr(product(root, near))[0].T, root)).spectrum(count)

@@ -9,6 +9,7 @@ from sigmahat._core.base import CovarianceEstimator, Footprint, can_refit
 from sigmahat._core.sample import Sample
 from sigmahat._support.checks import check_choice, check_integer, check_memory
 from sigmahat._support.notes import Note
+from sigmahat._support.products import tiles
 from sigmahat._support.types import FloatArray
 from sigmahat.estimators.pilot import fit_pilot
 from sigmahat.estimators.pilot.overlap import least_overlap
@@ -16,7 +17,6 @@ from sigmahat.estimators.sparse.entries import (
     MatrixEntries,
     Observed,
     Scaling,
-    tiles,
 )
 from sigmahat.matrix import Dense, Estimate, Scatter, Sparse, repair
 from sigmahat.matrix.band import band_cholesky

@@ -16,6 +16,7 @@ from sigmahat._core.sample import Sample
 from sigmahat._core.tuning import N_FOLDS, Tuning, cross_validate
 from sigmahat._support.checks import check_choice, check_integer, check_number
 from sigmahat._support.notes import Note
+from sigmahat._support.products import TILE
 from sigmahat._support.types import FloatArray, IntArray, TableLike
 from sigmahat.estimators.pilot import fit_pilot
 from sigmahat.estimators.sparse.definite import (
@@ -24,7 +25,6 @@ from sigmahat.estimators.sparse.definite import (
     smallest_definite,
 )
 from sigmahat.estimators.sparse.entries import (
-    TILE,
     Components,
     Observed,
     SampleEntries,

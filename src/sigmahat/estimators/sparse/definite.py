@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from sigmahat._support.products import TILE
 from sigmahat._support.types import FloatArray
-from sigmahat.estimators.sparse.entries import TILE, Entries
+from sigmahat.estimators.sparse.entries import Entries
 from sigmahat.estimators.sparse.pairs import Pairs
 from sigmahat.estimators.sparse.rules import Rule
 from sigmahat.matrix import Sparse

@@ -14,12 +14,11 @@ from sigmahat._support.caching import cached_property
 from sigmahat._support.checks import check_memory, has_gaps
 from sigmahat._support.notes import Note
 from sigmahat._support.parallel import parallel_map
+from sigmahat._support.products import tiles
 from sigmahat._support.types import BoolArray, Float32Array, FloatArray, Index
 from sigmahat.estimators.sparse.pairs import Pairs
 from sigmahat.matrix import Scatter
 from sigmahat.matrix.moments import kish
-
-TILE = 512
 
 # The pairs, the two triangles of the matrix made from them, and working copies.
 _BYTES_PER_PAIR = 80
@@ -260,12 +259,6 @@ def entries_of(
         return SampleEntries(scales, n_samples, scaling, series)
     correlation = scatter.scaled(1 / scales)
     return MatrixEntries(scales, n_samples, scaling, correlation, observed, excess)
-
-
-def tiles(size: int, longest: int = TILE) -> list[slice]:
-    """Return runs of nearly equal length, none longer than `longest`."""
-    count = math.ceil(size / longest)
-    return [slice(k * size // count, (k + 1) * size // count) for k in range(count)]
 
 
 def below_diagonal(

@@ -17,8 +17,9 @@ from sigmahat._core.tuning import Tuning
 from sigmahat._kernels.jit import plain
 from sigmahat._kernels.thresholds import bin_moments
 from sigmahat._support.parallel import parallel_map
+from sigmahat._support.products import tiles
 from sigmahat._support.types import FloatArray
-from sigmahat.estimators.sparse.entries import Entries, SampleEntries, tiles
+from sigmahat.estimators.sparse.entries import Entries, SampleEntries
 from sigmahat.estimators.sparse.rules import Rule
 from sigmahat.matrix.moments import effective_size
 
