@@ -19,7 +19,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Stands for this file in the names of cache entries. Change it with the options that
 # kernels are compiled under; no other edit here calls for compiling them again.
-_OPTIONS_STAMP = 0x53EF54AE
+_OPTIONS_STAMP = 0x7A1C09D3
 
 
 def kernel(function: Function) -> Function:
@@ -45,7 +45,8 @@ def _compile(function: Function, **options: Any) -> Function:
     # Numba names a cache entry after the function and notices edits to its own
     # file only. The suffix makes edits to the kernels that it calls count too.
     function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
-    options |= {"nogil": True, "error_model": "numpy"}
+    # A call counts references to its arrays, which can cost more than a short step.
+    options |= {"nogil": True, "error_model": "numpy", "forceinline": True}
     compiled: Any = numba.njit(**options)(function)
     # If no cache folder is writable, each process compiles for itself.
     with contextlib.suppress(RuntimeError):
