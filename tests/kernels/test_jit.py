@@ -1,4 +1,5 @@
 import importlib
+import subprocess
 import sys
 
 import pytest
@@ -29,3 +30,16 @@ def test_a_damaged_cache_is_rebuilt(tmp_path, monkeypatch, damaged, share):
     file.write_bytes(file.read_bytes()[: int(share * file.stat().st_size)])
     assert not fresh().stats.cache_hits
     assert fresh().stats.cache_hits
+
+
+def test_a_cached_kernel_runs_without_the_compiler(tmp_path):
+    (tmp_path / "cached_kernel.py").write_text(SOURCE)
+    script = (
+        "import sys, numpy, cached_kernel\n"
+        "print(cached_kernel.double(numpy.ones(2)), 'numba.np.random' in sys.modules)"
+    )
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+        for _ in range(2)
+    )
+    assert (first, second) == ("[2. 2.] True\n", "[2. 2.] False\n")

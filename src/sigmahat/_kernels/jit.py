@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import caching, event
+from numba.core.runtime import rtsys
 from numpy.typing import DTypeLike, NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -58,8 +59,11 @@ class _MendingCache(caching.FunctionCache):
     """Numba's cache, but a damaged entry is rebuilt, and a full disk is no error."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba's own method first sets up the whole compiler, which takes a quarter of
+        # a second. Code that is compiled already needs only the runtime.
+        rtsys.initialize(target_context)
         try:
-            return super().load_overload(sig, target_context)
+            return self._load_overload(sig, target_context)
         except Exception:  # unpickling a damaged file may raise anything
             with contextlib.suppress(OSError):
                 self.flush()
