@@ -215,3 +215,15 @@ def test_the_forecasts_of_real_stocks_are_likely_and_honest():
     assert found["log_likelihood"] > 79  # CM-IEWMA has 78.6
     assert 0.93 < found["bias_equal"] < 1.07
     assert 0.93 < found["bias_min_variance"] < 1.07
+
+
+def test_the_safest_portfolio_of_a_wide_basis_solves_the_dense_system():
+    X = dirty_market(200, 120)
+    X[:, 11] = X[:, 10] + 0.1 * X[:, 11]
+    stream = sh.Forecast().fit(X)._stream
+    basis = stream.correlations.basis
+    loadings, residual = stream.correlations._parts(basis, 1, 1)
+    budget = 1 / stream._deviations(1)[basis.members]
+    exact = np.linalg.solve(loadings @ loadings.T + residual.to_dense(), budget)
+    assert basis.links.nnz > len(budget)
+    assert_allclose(basis.safest, exact / np.sqrt(exact @ budget), atol=1e-5)

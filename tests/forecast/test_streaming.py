@@ -114,7 +114,15 @@ def test_notes_on_earlier_rows_do_not_take_the_labels_of_later_ones():
     assert "2020" not in " ".join(model.notes_)
 
 
-def test_threads_change_no_bit():
-    X = market(70, 600)[0] * np.linspace(1, 4, 70)[:, None]
-    one, two = (sh.Forecast(n_jobs=n).fit(X) for n in (1, 2))
+@pytest.mark.parametrize("shape", [(300, 70), (300, 130), (45, 2100)])
+def test_threads_change_no_bit(shape):
+    X = dirty_market(*shape) * np.linspace(1, 4, shape[0])[:, None]
+    one, two = (sh.Forecast(5, n_jobs=n).fit(X) for n in (1, 2))
     assert_array_equal(one.covariance_, two.covariance_)
+
+
+def test_the_window_moves_alike_past_its_full_length_however_the_rows_arrive():
+    X, model = dirty_market(1300, 5), sh.Forecast()
+    for rows in np.split(X, [995, 1003, 1010, 1250]):
+        model = pickle.loads(pickle.dumps(model.partial_fit(rows)))
+    assert_array_equal(model.covariance_, sh.Forecast().fit(X).covariance_)

@@ -10,7 +10,7 @@ import joblib
 import numpy as np
 import pytest
 
-from sigmahat._support.parallel import parallel_map
+from sigmahat._support.parallel import beside, parallel_map
 
 OVERLAPPING = """
 from concurrent.futures import ThreadPoolExecutor
@@ -66,3 +66,17 @@ def test_tasks_run_side_by_side_and_answer_in_order():
 def test_threads_keep_the_caller_s_floating_point_settings():
     with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
         parallel_map(np.divide, [np.ones(2), np.zeros(2)], 1.0, n_jobs=2, seconds=0)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_steps_beside_the_caller_run_in_order_on_one_thread(n_jobs):
+    seen = []
+
+    def step(item):
+        seen.append(item)
+        return sum(seen), threading.get_ident()
+
+    results = beside(step, iter(range(20)), 3, n_jobs=n_jobs, seconds=1)
+    sums, threads = zip(*results, strict=True)
+    assert list(sums) == np.arange(20).cumsum().tolist()
+    assert len({*threads, threading.get_ident()}) == n_jobs

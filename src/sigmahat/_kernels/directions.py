@@ -17,7 +17,11 @@ _CLIP = 4.0  # deviations, past which a value would decide a correlation alone
 _LEAST_SQUARE = 1e-4  # so that a copied column leaves an inverse
 _PRIOR_BETA_ROWS = 20.0  # the force of the belief that a young asset is typical
 _MOST_LEVEL_SHARE = 0.5  # of the hedged part of the market's variance
+# Of the search for the safest portfolio, which takes some 50 steps.
+_TOLERANCE, _MOST_STEPS = 1e-6, 500
 
+# The data, indices and indptr of a sparse array.
+Compressed: TypeAlias = tuple[FloatArray, IntArray, IntArray]
 # members, vectors, values, residuals, safest: see `Basis`.
 Directions: TypeAlias = tuple[IntArray, FloatArray, FloatArray, FloatArray, FloatArray]
 # products, weights, normal_equations: see `Correlations`.
@@ -27,6 +31,8 @@ Recent: TypeAlias = tuple[FloatArray, FloatArray, FloatArray]
 @reordering_kernel
 def track(
     Z: FloatArray,
+    quoted: BoolArray,
+    unseen: FloatArray,
     directions: Directions,
     market: State,
     trailing: State,
@@ -36,62 +42,59 @@ def track(
 ) -> None:
     """Learn from each row's squares along the directions, and from what they leave.
 
-    Squares are taken over the variance that the basis expects of them. The members'
-    gaps in `Z` are filled in place, with their conditional means.
+    Squares are taken over the variance that the basis expects of them. The cells that
+    were not `quoted` have been filled, and `unseen` is what `fill` returned.
     """
     members, vectors, values, residuals, safest = directions
     size = len(values)
-    for row in Z:
-        z = row[members]
-        empty = np.isnan(z)
-        if empty.all():
+    for t in range(len(Z)):
+        z, known = Z[t][members], quoted[t][members]
+        if not known.any():
             continue
-        fell = np.nansum(z) < 0
-        unseen = _fill(z, empty, vectors, values, residuals)
-        row[members] = z
+        fell, share = (z * known).sum() < 0, known.mean()
         scores = z @ vectors
         squares = np.full(1 + len(trailing[0]), np.nan)
         first, rest = predict_next(market), predict_next(trailing)
-        ratios, quoted = np.concatenate((first, rest))[:size], 1 - empty.mean()
+        ratios = np.concatenate((first, rest))[:size]
         # Filling trusts a normal law, under which a lone wild quote moves the market.
-        shown = (scores**2 + unseen) / values + _LEAST_SQUARE
-        squares[:size] = quoted * shown + (1 - quoted) * ratios
+        shown = (scores**2 + unseen[t]) / values + _LEAST_SQUARE
+        squares[:size] = share * shown + (1 - share) * ratios
         observe(market, squares[:1], first, fell, 1.0)
         observe(trailing, squares[1:], rest, fell, 1.0)
         if safest.any():
             expected = predict_next(safe)
-            square = quoted * (z @ safest) ** 2 + (1 - quoted) * expected
+            square = share * (z @ safest) ** 2 + (1 - share) * expected
             observe(safe, square + _LEAST_SQUARE, expected, fell, 1.0)
         _correlate(recent, scores / np.sqrt(ratios * values))
         if len(residuals):
             left = (z - vectors @ scores) ** 2 / residuals + _LEAST_SQUARE
-            squares = np.full(len(row), np.nan)
-            squares[members] = np.where(empty, np.nan, left)
-            observe(specific, squares, predict_next(specific), fell, quoted)
+            squares = np.full(Z.shape[1], np.nan)
+            squares[members] = np.where(known, left, np.nan)
+            observe(specific, squares, predict_next(specific), fell, share)
 
 
 @kernel
-def _fill(
-    z: FloatArray,
-    empty: BoolArray,
-    vectors: FloatArray,
-    values: FloatArray,
-    residuals: FloatArray,
-) -> FloatArray:
-    """Fill the gaps, and return the variance of each score that they hide.
+def fill(Z: FloatArray, directions: Directions) -> FloatArray:
+    """Fill the members' gaps in place; return the scores' variance that they hide.
 
     The law is that of factors plus spherical noise, which is exact for a full basis.
     """
-    if not empty.any():
-        return np.zeros(len(values))
+    members, vectors, values, residuals, _ = directions
     noise = residuals.mean() if len(residuals) else values.min() / 2
-    signal = np.maximum(values - noise, 1e-3 * noise)
-    z[empty] = 0.0
-    hidden = vectors[empty]
-    overlap = hidden.T @ hidden
-    posterior = np.linalg.inv(np.diag(1 + noise / signal) - overlap)
-    z[empty] = hidden @ (posterior @ (z @ vectors))
-    return noise * (((overlap @ posterior) * overlap).sum(axis=1) + np.diag(overlap))
+    prior = np.diag(1 + noise / np.maximum(values - noise, 1e-3 * noise))
+    unseen = np.zeros((len(Z), len(values)))
+    for t in range(len(Z)):
+        z = Z[t][members]
+        empty = np.isnan(z)
+        if empty.all() or not empty.any():
+            continue
+        z[empty] = 0.0
+        hidden = vectors[empty]
+        overlap = hidden.T @ hidden
+        posterior = np.linalg.inv(prior - overlap)
+        Z[t][members[empty]] = hidden @ (posterior @ (z @ vectors))
+        unseen[t] = ((overlap @ posterior) * overlap).sum(axis=1) + np.diag(overlap)
+    return noise * unseen
 
 
 @reordering_kernel
@@ -163,6 +166,35 @@ def move_to_level(
 
 
 @reordering_kernel
+def solve_linked(
+    loadings: FloatArray, residual: Compressed, own: FloatArray, right: FloatArray
+) -> FloatArray:
+    """Solve with ``loadings @ loadings.T + residual``, by conjugate gradients.
+
+    `own` is the diagonal of the residual. A step costs O(p), whereas a factor of
+    scattered links fills in.
+    """
+    entries, columns, starts = residual
+    solution, left = np.zeros(len(right)), right.copy()
+    direction = left / own
+    error = first = left @ direction
+    for _ in range(_MOST_STEPS):
+        image = loadings @ (direction @ loadings)
+        for j in range(len(right)):
+            for at in range(starts[j], starts[j + 1]):
+                image[j] += entries[at] * direction[columns[at]]
+        step, before, error = error / (direction @ image), error, 0.0
+        for j in range(len(right)):
+            solution[j] += step * direction[j]
+            left[j] -= step * image[j]
+            error += left[j] ** 2 / own[j]
+        if error < _TOLERANCE**2 * first:
+            break
+        direction = left / own + error / before * direction
+    return solution
+
+
+@reordering_kernel
 def weighted_root(
     Z: FloatArray, quoted: BoolArray, weights: FloatArray, members: IntArray
 ) -> tuple[FloatArray, FloatArray, float]:
@@ -170,39 +202,43 @@ def weighted_root(
 
     A NaN is from before a column was a member. It is filled from the mean of the
     other columns, by a beta that is pulled towards the typical one, which is returned.
+    Y has single precision, whose errors are far below those of a thousand rows.
     """
-    n, size = len(Z), len(members)
-    root, peers = np.empty((n, size)), np.zeros(n)
-    cross, power = np.zeros(size), np.zeros(size)
-    squares, seen = np.zeros(size), np.zeros(size)
+    n, size, single = len(Z), len(members), np.float32
+    root, peers = np.empty((n, size), single), np.zeros(n, single)
+    cross, power = np.zeros(size, single), np.zeros(size, single)
+    squares, seen = np.zeros(size, single), np.zeros(size, single)
+    shares, columns = np.empty(size, single), members.astype(np.uintp)
+    zero, clip = single(0), single(_CLIP)
     for t in range(n):
-        row, total, count = root[t], 0.0, 0
+        row, total, count, weight = root[t], zero, 0, single(weights[t])
         for j in range(size):
-            z = Z[t, members[j]]
-            row[j] = z if np.isnan(z) else min(max(z, -_CLIP), _CLIP)
+            row[j], shares[j] = Z[t, columns[j]], quoted[t, columns[j]]
         for j in range(size):
-            total += 0.0 if np.isnan(row[j]) else row[j]
-            count += not np.isnan(row[j])
-        peers[t], per_other = total / max(count, 1), 1 / max(count - 1, 1)
+            z = row[j]
+            z = clip if z > clip else -clip if z < -clip else z
+            row[j] = z
+            total += zero if np.isnan(z) else z
+            count += not np.isnan(z)
+        peers[t], per_other = total / max(count, 1), single(1 / max(count - 1, 1))
         for j in range(size):
-            weight = weights[t] * quoted[t, members[j]]
-            z = 0.0 if np.isnan(row[j]) else row[j]
+            share, z = weight * shares[j], zero if np.isnan(row[j]) else row[j]
             others = (total - z) * per_other
-            cross[j] += weight * z * others
-            power[j] += weight * others**2
-            squares[j] += weight * z**2
-            seen[j] += weight
+            cross[j] += share * z * others
+            power[j] += share * others * others
+            squares[j] += share * z * z
+            seen[j] += share
     tiny = 1e-300  # a lone column has no peers
     typical = cross.sum() / (power.sum() + tiny)
     prior = _PRIOR_BETA_ROWS * weights.max()
     force = prior * power.sum() / seen.sum() + tiny
-    betas = (cross + force * typical) / (power + force)
-    scales = np.sqrt((seen + weights.max()) / (squares + weights.max()))
-    explained = np.zeros(size)
+    betas = ((cross + force * typical) / (power + force)).astype(single)
+    scales = np.sqrt((seen + weights.max()) / (squares + weights.max())).astype(single)
+    explained = np.zeros(size, single)
     for t in range(n):
-        row, weight = root[t], np.sqrt(weights[t])
+        row, weight, peer = root[t], single(np.sqrt(weights[t])), peers[t]
         for j in range(size):
-            z = betas[j] * peers[t] if np.isnan(row[j]) else row[j]
-            row[j] = z * weight * scales[j]
-            explained[j] += row[j] ** 2
-    return root, np.maximum(1 - explained, 0.0), typical
+            z = (betas[j] * peer if np.isnan(row[j]) else row[j]) * weight * scales[j]
+            row[j] = z
+            explained[j] += z * z
+    return root, np.maximum(1 - explained.astype(np.float64), 0.0), typical

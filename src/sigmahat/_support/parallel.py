@@ -8,7 +8,7 @@ import threading
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -86,7 +86,10 @@ def parallel_stream(
         # joblib's own threads would poll for results every 10 ms.
         if getattr(backend, "uses_threads", False):
             count = backend.effective_n_jobs(workers)
-            yield from _on_threads(count, size, function, tasks, shared)
+            if count == 1:
+                yield from (_run(function, task, *shared) for task in tasks)
+            else:
+                yield from _on_threads(count, size, function, tasks, shared)
             return
         # The multiprocessing backend hands over its results only all together.
         streams = backend.supports_return_generator
@@ -119,6 +122,25 @@ def thread_map(
     count = _count_ahead(_count_workers(n_jobs, True)) // 2
     with serial_blas():
         return list(_on_threads(count, len(tasks), function, tasks, ()))
+
+
+def beside(
+    step: Callable[[Any], Result],
+    items: Iterable[Any],
+    ahead: int,
+    *,
+    n_jobs: int | None,
+    seconds: float,
+) -> Iterator[Result]:
+    """Yield ``map(step, items)``, with the steps on one thread of their own if it pays.
+
+    Unlike tasks, steps may build on one another. They run up to `ahead` items before
+    the caller, which meanwhile makes the items and uses the results.
+    """
+    workers = _count_workers(n_jobs, seconds > _WORTH_SECONDS["threads"])
+    if workers == 1 or getattr(_worker, "busy", False) or _count_ahead(workers) == 2:
+        return map(step, items)
+    return _on_threads(1, ahead, step, items, ())
 
 
 def stream_partitions(
@@ -188,12 +210,9 @@ def _on_threads(
     count: int,
     ahead: int,
     function: Callable[..., Result],
-    tasks: Sequence[Any],
+    tasks: Iterable[Any],
     shared: Any,
 ) -> Iterator[Result]:
-    if count == 1:
-        yield from (_run(function, task, *shared) for task in tasks)
-        return
     pool, pending = ThreadPoolExecutor(count), deque[Future[Result]]()
     try:
         for task in tasks:

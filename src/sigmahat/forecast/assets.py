@@ -99,10 +99,12 @@ class Assets:
         return self.variances.counts
 
     def standardize(
-        self, X: FloatArray, Z: FloatArray, weights: FloatArray, splits: BoolArray
-    ) -> None:
-        """Take in the rows X, and fill the other arrays as the kernel describes."""
-        standardize(X, self._quotes, self.variances.state, Z, weights, splits)
+        self, X: FloatArray, splits: BoolArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """Take in rows and mark their `splits`; return the kernel's other arrays."""
+        Z, weights = np.empty(X.shape), np.empty(len(X))
+        standardize(plain(X), self._quotes, self.variances.state, Z, weights, splits)
+        return Z, weights
 
     def quoted_lately(self) -> BoolArray:
         return self.idle <= LONGEST_HOLIDAY
@@ -165,7 +167,5 @@ class Assets:
 def find_splits(X: FloatArray) -> BoolArray:
     """Tell which returns a forecast takes for splits, each from earlier rows alone."""
     splits = np.zeros(X.shape, bool)
-    Assets.start(X.shape[1]).standardize(
-        plain(X), np.empty(X.shape), np.empty(len(X)), splits
-    )
+    Assets.start(X.shape[1]).standardize(X, splits)
     return splits

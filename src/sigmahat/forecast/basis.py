@@ -1,16 +1,16 @@
 """The slow structure of the standardised rows: directions, linked pairs and lags."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array, vstack
+from scipy.sparse import csr_array
 from scipy.special import chdtri
 
 from sigmahat._kernels.directions import Directions, weighted_root
 from sigmahat._support.parallel import parallel_map
 from sigmahat._support.stored import stored
 from sigmahat._support.types import BoolArray, FloatArray, IntArray
-from sigmahat.matrix.gaps import blocks
 from sigmahat.matrix.scatter import leading_eigenpairs
 from sigmahat.matrix.sparse import entry_rows
 
@@ -19,6 +19,10 @@ from sigmahat.matrix.sparse import entry_rows
 WIDEST_FULL, _N_FACTORS = 100, 20
 _LEAST_RESIDUAL = 0.005  # of a unit variance
 _STRONGEST_LINK = 0.995
+# Up to this width, links are found in the time that another thread takes to draft the
+# next bases, and more threads would only hold that one up.
+_WIDEST_UNSHARED = 2000
+_STRIP = 256  # columns: few enough that little is computed below the diagonal
 # A lag is looked for along so many directions. To be named it must be no chance, at
 # this level for the whole table, and explain this share of the column's variance.
 _LAG_DIRECTIONS, _LAG_LEVEL, _LEAST_LAG_SHARE = 5, 1e-3, 0.04
@@ -69,56 +73,59 @@ class Basis:
     safest: FloatArray
 
     @property
+    def is_wide(self) -> bool:
+        return len(self.members) > WIDEST_FULL
+
+    @property
     def directions(self) -> Directions:
         return self.members, self.vectors, self.values, self.residuals, self.safest
 
     def vectors_on(self, members: IntArray) -> FloatArray:
         """Return the vectors' rows for other members, with zeros for the new ones."""
-        return (
-            self._selection(members) @ self.vectors
-            if self._differs(members)
-            else self.vectors
-        )
+        if np.array_equal(members, self.members):
+            return self.vectors
+        places = _places(members, self.members)
+        return np.where(places[:, None] < 0, 0.0, self.vectors[places])
 
     def links_on(self, members: IntArray) -> csr_array | None:
         """Return the links among other members, of which the new ones have none."""
-        if self.links is None or not self._differs(members):
+        if self.links is None or np.array_equal(members, self.members):
             return self.links
-        selection, identity = self._selection(members), eye_array(len(self.members))
-        pairs = selection @ (self.links - identity) @ selection.T
-        return csr_array(pairs + eye_array(len(members)))
-
-    def _differs(self, members: IntArray) -> bool:
-        return not np.array_equal(members, self.members)
-
-    def _selection(self, members: IntArray) -> csr_array:
-        _, new, old = np.intersect1d(members, self.members, return_indices=True)
-        shape = len(members), len(self.members)
-        return csr_array((np.ones(len(new)), (new, old)), shape=shape)
+        places = _places(self.members, members)
+        rows, columns = places[entry_rows(self.links)], places[self.links.indices]
+        kept = (rows >= 0) & (rows < columns)
+        return _linked(rows[kept], columns[kept], self.links.data[kept], len(members))
 
 
-def find_basis(
+class Rows(NamedTuple):
+    """What `weighted_root` made of a window, its scores, and its effective length."""
+
+    root: FloatArray
+    unexplained: FloatArray
+    scores: FloatArray
+    n_effective: float
+
+
+def draft_basis(
     Z: FloatArray,
     quoted: BoolArray,
     weights: FloatArray,
     members: IntArray,
     previous: Basis | None,
-    relink: bool,
-    n_jobs: int | None,
-) -> Basis:
-    """Return the basis of a window of rows, whose `weights` sum to 1.
+) -> tuple[Basis, Rows]:
+    """Return a window's basis but for its links and lags, and the rows that give those.
 
-    A wide one costs O(rows x members), as it starts from the `previous` one, and keeps
-    that one's links unless told to `relink`.
+    The `weights` sum to 1. A wide basis costs O(rows x members), as it starts from the
+    `previous` one.
     """
     root, unexplained, beta = weighted_root(Z, quoted, weights, members)
     size, n_effective = len(members), 1 / float(weights @ weights)
     if size <= WIDEST_FULL:
+        root = root.astype(np.float64)  # or the least eigenvalues would be lost
         values, vectors = leading_eigenpairs(root.T @ root + np.diag(unexplained))
         # Few rows give eigenvalues near 0, of which later rows would be huge multiples.
         values = values + (size / (size + n_effective)) ** 2 * (1 - values)
-        scores = root @ vectors[:, :_LAG_DIRECTIONS]
-        residuals, links = np.empty(0), None
+        scores, residuals = root @ vectors[:, :_LAG_DIRECTIONS], np.empty(0)
     else:
         start = root[-10:].T  # the newest rows bring in what is new
         if previous is not None:
@@ -126,68 +133,89 @@ def find_basis(
         count = int(np.clip(n_effective // 4, 1, min(_N_FACTORS, start.shape[1])))
         values, vectors, scores = _iterate(root, unexplained, start, count)
         residuals = np.maximum(1 - vectors**2 @ values, _LEAST_RESIDUAL)
-        links = None if relink or previous is None else previous.links_on(members)
-        if links is None:
-            links = _links(root - scores @ vectors.T, unexplained, n_effective, n_jobs)
-    late, lags = _lags(root, scores[:, :_LAG_DIRECTIONS], vectors, values, n_effective)
-    return Basis(
-        members, vectors, values, residuals, links, beta, late, lags, np.zeros(size)
-    )
+    no_lags = np.empty(0, np.intp), np.zeros((len(values), len(values)))
+    found = members, vectors, values, residuals, None, beta, *no_lags, np.zeros(size)
+    return Basis(*found), Rows(root, unexplained, scores, n_effective)
+
+
+def with_links(
+    basis: Basis, rows: Rows | None, previous: Basis | None, n_jobs: int | None
+) -> Basis:
+    """Give a wide basis the links of its `rows`, or else those of the `previous`."""
+    if not basis.is_wide:
+        return basis
+    if rows is not None:
+        return replace(basis, links=_links(rows, basis.vectors, n_jobs))
+    return replace(basis, links=previous and previous.links_on(basis.members))
+
+
+def with_lags(basis: Basis, rows: Rows) -> Basis:
+    """Find the members that the previous row's scores predict, and `Basis.lags`."""
+    scores, deviations = rows.scores[:-1, :_LAG_DIRECTIONS], np.sqrt(basis.values)
+    count, lags = scores.shape[1], np.zeros_like(basis.lags)
+    slopes = rows.root[1:].T @ scores / deviations[:count]
+    chance = chdtri(count, _LAG_LEVEL / len(slopes)) / rows.n_effective
+    late = np.flatnonzero((slopes**2).sum(axis=1) > max(chance, _LEAST_LAG_SHARE))
+    lags[:, :count] = (basis.vectors[late] / deviations).T @ slopes[late]
+    return replace(basis, late=late, lags=lags + lags.T)
+
+
+def _places(columns: IntArray, among: IntArray) -> IntArray:
+    """Return the place of each column in the ascending `among`, or -1."""
+    places = np.full(max(columns[-1], among[-1]) + 1, -1)
+    places[among] = np.arange(len(among))
+    return places[columns]
 
 
 def _iterate(
     root: FloatArray, diagonal: FloatArray, start: FloatArray, count: int
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Return eigenvalues, vectors and scores after one step of subspace iteration."""
-    span = np.linalg.qr(root.T @ (root @ start) + diagonal[:, None] * start)[0]
-    scores = root @ span
+    image = (start.T.astype(root.dtype) @ root.T @ root).T
+    span = np.linalg.qr(image + diagonal[:, None] * start)[0]
+    scores = (span.T.astype(root.dtype) @ root.T).T.astype(np.float64)
     values, turn = leading_eigenpairs(scores.T @ scores + span.T * diagonal @ span)
     turn = turn[:, :count]
-    return np.maximum(values[:count], _LEAST_RESIDUAL), span @ turn, scores @ turn
+    scores = (scores @ turn).astype(root.dtype)
+    return np.maximum(values[:count], _LEAST_RESIDUAL), span @ turn, scores
 
 
-def _links(
-    left: FloatArray, diagonal: FloatArray, n_effective: float, n_jobs: int | None
-) -> csr_array:
-    """Return a sparse, positive definite correlation of the columns of `left`."""
-    size = left.shape[1]
-    lengths = np.sqrt(np.einsum("ij,ij->j", left, left) + diagonal + 1e-12)
-    unit = (left / lengths).astype(np.float32)
-    threshold = np.sqrt(2 * np.log(size) / n_effective)  # that noise rarely passes
-    seconds = 2e-11 * unit.size * size
+def _links(rows: Rows, vectors: FloatArray, n_jobs: int | None) -> csr_array:
+    """Return a sparse, positive definite correlation of what the vectors leave."""
+    root, diagonal, scores, n_effective = rows
+    size, unit = len(vectors), scores @ vectors.T.astype(root.dtype)
+    np.subtract(root, unit, out=unit)
+    unit /= np.sqrt(np.einsum("ij,ij->j", unit, unit) + diagonal + 1e-12, dtype="f4")
+    threshold = float(np.sqrt(2 * np.log(size) / n_effective))  # seldom met by noise
+    starts, seconds = range(0, size, _STRIP), 1e-11 * unit.size * size
+    n_jobs = n_jobs if size > _WIDEST_UNSHARED else 1
     strips = parallel_map(
-        _strong, blocks(size, size), unit, threshold, n_jobs=n_jobs, seconds=seconds
+        _strong, starts, unit, threshold, n_jobs=n_jobs, seconds=seconds
     )
-    pairs = vstack(strips, format="csr", dtype=np.float64)
-    pairs.data -= threshold**2 / pairs.data  # the garrotte spares the strong ones
-    pairs = pairs + pairs.T
+    left, right, entries = map(np.concatenate, zip(*strips, strict=True))
+    entries -= threshold**2 / entries  # the garrotte spares the strong ones
     # Divided by the roots of its absolute row sums, a matrix has a norm of at most 1.
-    sums = np.sqrt(np.maximum(abs(pairs).sum(axis=1) / _STRONGEST_LINK, 1))
-    pairs.data /= sums[entry_rows(pairs)] * sums[pairs.indices]
-    return csr_array(pairs + eye_array(size))
+    sums = sum(np.bincount(side, np.abs(entries), size) for side in (left, right))
+    roots = np.sqrt(np.maximum(sums / _STRONGEST_LINK, 1))
+    return _linked(left, right, entries / (roots[left] * roots[right]), size)
 
 
-def _strong(unit: FloatArray, threshold: float, strip: slice) -> csr_array:
-    """Return some rows of the correlations past `threshold`, above the diagonal."""
-    entries = unit[:, strip].T @ unit[:, strip.start :]
-    rows, columns = np.nonzero(np.abs(entries) > threshold)
-    rows, columns = rows[columns > rows], columns[columns > rows]
-    places, shape = (rows, columns + strip.start), (len(entries), unit.shape[1])
-    return csr_array((entries[rows, columns], places), shape=shape)
+def _strong(
+    unit: FloatArray, threshold: float, start: int
+) -> tuple[IntArray, IntArray, FloatArray]:
+    """Return a strip's correlations past `threshold`, above the diagonal, by place."""
+    entries = unit[:, start : start + _STRIP].T @ unit[:, start:]
+    at = np.flatnonzero(np.abs(entries) > threshold)
+    rows, columns = np.divmod(at, entries.shape[1])
+    above = rows < columns
+    strong = entries.take(at[above]).astype(np.float64)
+    return start + rows[above], start + columns[above], strong
 
 
-def _lags(
-    root: FloatArray,
-    scores: FloatArray,
-    vectors: FloatArray,
-    values: FloatArray,
-    n_effective: float,
-) -> tuple[IntArray, FloatArray]:
-    """Return the columns that the previous row's `scores` predict, and `Basis.lags`."""
-    count, deviations = scores.shape[1], np.sqrt(values)
-    slopes = root[1:].T @ scores[:-1] / deviations[:count]
-    chance = chdtri(count, _LAG_LEVEL / len(slopes)) / n_effective
-    late = np.flatnonzero((slopes**2).sum(axis=1) > max(chance, _LEAST_LAG_SHARE))
-    lags = np.zeros((len(values), len(values)))
-    lags[:, :count] = (vectors[late] / deviations).T @ slopes[late]
-    return late, lags + lags.T
+def _linked(
+    rows: IntArray, columns: IntArray, entries: FloatArray, size: int
+) -> csr_array:
+    """Return the correlation matrix that has these entries above its diagonal."""
+    own = np.arange(size)
+    places = np.concatenate([rows, columns, own]), np.concatenate([columns, rows, own])
+    return csr_array((np.concatenate([entries, entries, np.ones(size)]), places))

@@ -11,10 +11,12 @@ from sigmahat._kernels.directions import (
     Recent,
     correlation_ahead,
     move_to_level,
+    solve_linked,
     track,
 )
+from sigmahat._kernels.jit import plain
 from sigmahat._support.stored import stored
-from sigmahat._support.types import FloatArray, IntArray
+from sigmahat._support.types import BoolArray, FloatArray, IntArray
 from sigmahat.forecast.basis import WIDEST_FULL, Basis
 from sigmahat.forecast.variances import Variances, lasting
 from sigmahat.matrix import Dense, Diagonal, LowRankPlus, Scatter, Sparse
@@ -72,11 +74,12 @@ class Correlations:
     def _recent(self) -> Recent:
         return self.products, self.weights, self.normal_equations
 
-    def track(self, Z: FloatArray) -> None:
-        """Learn from standardised rows, and fill their members' gaps in place."""
+    def track(self, Z: FloatArray, quoted: BoolArray, unseen: FloatArray) -> None:
+        """Learn from standardised rows, whose gaps the basis has filled."""
         if self.basis is not None:
-            states = self.market.state, self.trailing.state, self.safe.state
-            track(Z, self.basis.directions, *states, self.specific.state, self._recent)
+            kinds = self.market, self.trailing, self.safe, self.specific
+            states = (kind.state for kind in kinds)
+            track(Z, quoted, unseen, self.basis.directions, *states, self._recent)
 
     def rebase(self, basis: Basis, deviations: FloatArray | None) -> None:
         """Go on in a new basis. Given the `deviations`, track its safest portfolio."""
@@ -87,7 +90,7 @@ class Correlations:
         self.products, self.basis = turn @ self.products @ turn.T + new, basis
         if deviations is not None:
             budget = 1 / deviations[basis.members]
-            safest = _joined(*self._parts(basis, 1, 1)).solve(budget)
+            safest = _solve(*self._parts(basis, 1, 1), budget)
             basis.safest[:] = safest / np.sqrt(safest @ budget)
 
     def covariance(self, deviations: FloatArray, horizon: int, fading: int) -> Scatter:
@@ -159,6 +162,16 @@ def with_others(
     all_own = np.full(p, max(1 - typical @ typical, _LEAST_OWN_SHARE))
     all_loadings[members], all_own[members] = loadings, own
     return all_loadings, all_own
+
+
+def _solve(
+    loadings: FloatArray, residual: Scatter | None, right: FloatArray
+) -> FloatArray:
+    if not isinstance(residual, Sparse):
+        return _joined(loadings, residual).solve(right)
+    S = residual.matrix
+    compressed = S.data, plain(S.indices, np.intp), plain(S.indptr, np.intp)
+    return solve_linked(loadings, compressed, residual.diagonal(), right)
 
 
 def _joined(loadings: FloatArray, residual: Scatter | None) -> Scatter:

@@ -1,33 +1,34 @@
 """All that a forecast remembers of the rows so far, and how it takes in more."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sigmahat._kernels.arrivals import N_FIRST
 from sigmahat._kernels.experts import SLOW
-from sigmahat._kernels.jit import plain
 from sigmahat._support.notes import Note
+from sigmahat._support.parallel import beside
 from sigmahat._support.stored import stored
 from sigmahat._support.types import BoolArray, FloatArray
 from sigmahat.forecast.assets import Assets
-from sigmahat.forecast.basis import find_basis
+from sigmahat.forecast.basis import with_lags, with_links
 from sigmahat.forecast.correlations import Correlations
 from sigmahat.forecast.steady import Steady, widened
+from sigmahat.forecast.window import (
+    BLOCK,
+    BLOCKS_PER_LINKS,
+    Block,
+    Window,
+    rows_per_basis,
+)
 from sigmahat.matrix import Estimate
 
-# The basis is found again after each block of rows, from the window, and its links,
-# which cost far more, after every few blocks. Blocks are counted from the first row,
-# so the way in which the rows arrive changes nothing.
-_BLOCK, _WINDOW, _BLOCKS_PER_LINKS = 10, 1000, 6
-_MANY_MEMBERS = 1000  # past which both are found half as often
-# A row's weight by its age, oldest first: half for the last months, half for years.
-_DECAYS = 0.5 ** (np.arange(_WINDOW)[::-1, None] / np.array([100, 800]))
-_AGEING = (_DECAYS / _DECAYS.sum(axis=0)).mean(axis=1)
 _LEAST_ROWS_FOR_SAFEST = 130  # before which that portfolio is mostly noise
 _FOR_EVER = 10**6  # rows
+# With fewer columns, most of a block's time is Python's, which threads cannot share.
+_LEAST_THREADED, _SECONDS_PER_CELL = 64, 3e-7
 
 _INACTIVE = (
     "Cannot forecast {columns}: too few returns, or none lately. Each has the "
@@ -74,25 +75,32 @@ class Stream:
 
     @classmethod
     def start(cls, p: int) -> Self:
-        block = np.zeros((_BLOCK, p)), np.zeros((_BLOCK, p), bool), np.zeros(_BLOCK)
+        block = np.zeros((BLOCK, p)), np.zeros((BLOCK, p), bool), np.zeros(BLOCK)
         return cls(Assets.start(p), Correlations.start(p), Steady(), *block)
 
     def feed(self, X: FloatArray, n_jobs: int | None = None) -> BoolArray:
-        """Take in the rows, and tell which of their cells were splits."""
-        splits, done = np.zeros(X.shape, bool), 0
-        while done < len(X):
-            room = _BLOCK - self.n_rows % _BLOCK
-            rows, first = slice(done, done + room), len(self.weights) - room
-            block = plain(X[rows])
-            slots = slice(first, first + len(block))
-            Z = self.standardized[slots]
-            self.assets.standardize(block, Z, self.weights[slots], splits[rows])
-            self.quoted[slots] = Z == Z
-            self.correlations.track(Z)
-            done, self.n_rows = done + len(block), self.n_rows + len(block)
-            if len(block) == room:
-                self._rebase(n_jobs)
-                self._make_room()
+        """Take in the rows, and tell which of their cells were splits.
+
+        The bases depend on nothing that is learnt along them, so they can be drafted
+        on a thread of their own, which does about half of the work.
+        """
+        splits, correlations = np.zeros(X.shape, bool), self.correlations
+        window = Window(
+            self.standardized, self.quoted, self.weights, correlations.basis
+        )
+        blocks, ahead = self._blocks(X, splits), 4 * BLOCKS_PER_LINKS
+        seconds = (
+            _SECONDS_PER_CELL * X[2 * BLOCK :].size * (X.shape[1] >= _LEAST_THREADED)
+        )
+        for it in beside(window.take, blocks, ahead, n_jobs=n_jobs, seconds=seconds):
+            correlations.track(*it.tracked)
+            if it.basis is not None:
+                basis = with_links(it.basis, it.rows, correlations.basis, n_jobs)
+                correlations.rebase(basis, it.deviations)
+        if window.rows and correlations.basis:  # only a forecast reads the lags
+            correlations.basis = with_lags(correlations.basis, window.rows)
+        self.standardized, self.quoted = window.standardized, window.quoted
+        self.weights = window.weights
         self.steady.feed(X, splits)
         return splits
 
@@ -135,32 +143,17 @@ class Stream:
     def _deviations(self, horizon: int) -> FloatArray:
         return np.sqrt(self.assets.cautious(self.assets.variances.ahead(horizon)))
 
-    def _rebase(self, n_jobs: int | None) -> None:
-        assets = self.assets
-        members = np.flatnonzero((assets.counts > N_FIRST) & assets.quoted_lately())
-        weights = _AGEING[-len(self.weights) :] * self.weights
-        period = _BLOCK * (2 if len(members) > _MANY_MEMBERS else 1)
-        if self.n_rows % period or not (len(members) and weights.any()):
-            return
-        basis = find_basis(
-            self.standardized,
-            self.quoted,
-            weights / weights.sum(),
-            members,
-            self.correlations.basis,
-            relink=self.n_rows % (period * _BLOCKS_PER_LINKS) == 0,
-            n_jobs=n_jobs,
-        )
-        settled = self.n_rows >= _LEAST_ROWS_FOR_SAFEST
-        self.correlations.rebase(basis, self._deviations(1) if settled else None)
-
-    def _make_room(self) -> None:
-        def shifted(past: NDArray[Any]) -> NDArray[Any]:
-            room = np.zeros_like(past[:_BLOCK])
-            return np.concatenate([past[_BLOCK - _WINDOW :], room])
-
-        self.standardized = shifted(self.standardized)
-        self.quoted, self.weights = (
-            shifted(self.quoted),
-            shifted(self.weights),
-        )
+    def _blocks(self, X: FloatArray, splits: BoolArray) -> Iterator[Block]:
+        """Standardise the rows, up to the end of one block at a time."""
+        assets, done = self.assets, 0
+        while done < len(X):
+            start, rows = self.n_rows, slice(done, done + BLOCK - self.n_rows % BLOCK)
+            Z, weights = assets.standardize(X[rows], splits[rows])
+            done, self.n_rows = done + len(Z), start + len(Z)
+            members = np.flatnonzero((assets.counts > N_FIRST) & assets.quoted_lately())
+            if not len(members) or self.n_rows % rows_per_basis(len(members)):
+                yield Block(start, Z, weights, None, None)
+            elif self.n_rows < _LEAST_ROWS_FOR_SAFEST:
+                yield Block(start, Z, weights, members, None)
+            else:
+                yield Block(start, Z, weights, members, self._deviations(1))
