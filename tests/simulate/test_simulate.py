@@ -150,7 +150,7 @@ def test_edge_recovery_counts_pairs():
         (lambda: simulate.autoregressive(10**6), "budget"),
         (lambda: simulate.sample(5, [[1, 0.5], [0, 1]]), "symmetric"),
         (lambda: simulate.sample(5, [[1, 2], [2, 1]]), "indefinite"),
-        (lambda: simulate.with_outlying_rows([[0]], [[np.nan]]), "complete"),
+        (lambda: simulate.with_outlying_rows([[0]], [[np.nan]]), "is empty"),
         (lambda: simulate.scenario(5, 2, "factor"), "Did you mean 'factors'"),
         (lambda: losses.entropy(np.eye(2), np.eye(3)), "one size"),
         (lambda: losses.maximum([[np.nan]], [[1]]), "estimate has empty"),

@@ -49,28 +49,11 @@ def descend(
     return logdet
 
 
-@kernel
-def weighted_distances(
-    points: FloatArray, weights: FloatArray, white: FloatArray, distances: FloatArray
-) -> float:
-    """Write squared distances from the weighted fit; return its log-determinant."""
-    logdet, total = _whiten(points, weights, white, distances), 0.0
-    squared_norms(white[1:], distances)
-    for weight in weights:
-        total += weight
-    for i in range(len(distances)):
-        distances[i] *= total
-    return logdet - len(points) * math.log(total)
-
-
 @reordering_kernel
 def _whiten(
-    points: FloatArray,
-    members: BoolArray | FloatArray,
-    white: FloatArray,
-    weighted: FloatArray,
+    points: FloatArray, members: BoolArray, white: FloatArray, weighted: FloatArray
 ) -> float:
-    """Orthonormalise the coordinates under a mask or weights, by Gram-Schmidt."""
+    """Orthonormalise the coordinates over the members, by Gram-Schmidt."""
     q, size = points.shape
     for a in range(q):
         for i in range(size):

@@ -169,14 +169,3 @@ def invert_each(matrices: FloatArray, ridge: FloatArray) -> None:
                 target, source = matrices[a, b], matrices[pivot, b]
                 for i in range(n):
                     target[i] -= factors[i] * source[i]
-
-
-@kernel
-def multiply_each(
-    matrices: FloatArray, vectors: FloatArray, products: FloatArray
-) -> None:
-    """Add each matrix of a stack times its vector to `products`."""
-    for a in range(len(products)):
-        for b in range(len(vectors)):
-            for i in range(products.shape[1]):
-                products[a, i] += matrices[a, b, i] * vectors[b, i]

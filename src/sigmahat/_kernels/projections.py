@@ -16,21 +16,6 @@ def mark_beyond(projections: Float32Array, cuts: Float32Array) -> None:
 
 
 @kernel
-def turn(
-    directions: Float32Array, pulls: Float32Array, discounts: Float32Array
-) -> None:
-    """Replace each direction by the unit vector along ``pull - discount * itself``."""
-    for s in range(len(directions)):
-        direction, squares = directions[s], np.float32(1e-30)
-        for a in range(len(direction)):
-            direction[a] = pulls[s, a] - discounts[s] * direction[a]
-            squares += direction[a] * direction[a]
-        scale = np.float32(1) / np.sqrt(squares)
-        for a in range(len(direction)):
-            direction[a] *= scale
-
-
-@kernel
 def largest_outlyingness(
     projections: FloatArray, ordered: FloatArray, covered: int, out: FloatArray
 ) -> None:

@@ -39,21 +39,6 @@ def gather_columns(
 
 
 @kernel
-def copy_whole(
-    x: FloatArray, largest: float, samples: FloatArray, counts: IntArray
-) -> bool:
-    """Make x the one sample of a block; tell if all its values are below `largest`."""
-    count = 0
-    for i in range(len(x)):
-        samples[0, i] = x[i]
-        count += abs(x[i]) < largest
-    for i in range(len(x), len(x) + PADDING):
-        samples[0, i] = np.nan
-    counts[0] = count
-    return count == len(x)
-
-
-@kernel
 def combine_pairs(
     columns: FloatArray,
     pairs: IntArray,

@@ -15,7 +15,6 @@ from sigmahat._support.caching import cached_property
 from sigmahat._support.products import TILE
 from sigmahat._support.types import FloatArray
 from sigmahat.estimators.factor.count import MOST_FACTORS, count_factors
-from sigmahat.estimators.factor.latent import Spectrum
 from sigmahat.estimators.shrinkage import LinearShrinkage
 from sigmahat.estimators.shrinkage.leave_one_out import (
     LEAST_SHARE,
@@ -64,7 +63,7 @@ class Parts:
     location: FloatArray
     scales: FloatArray
     root: FloatArray
-    leading: Spectrum
+    leading: tuple[FloatArray, FloatArray]
     n_factors: int
     n_jobs: int | None
 

@@ -4,9 +4,10 @@ from typing import Any
 
 from sigmahat._core import table as estimators
 from sigmahat._data.labels import Labels
+from sigmahat._data.symmetric import read_symmetric
 from sigmahat._support.checks import positions
 from sigmahat._support.notes import Note
-from sigmahat.estimators.pilot.precomputed import Precomputed, read_symmetric
+from sigmahat.estimators.pilot.precomputed import Precomputed
 from sigmahat.exceptions import IndefiniteError, InputError, SingularError
 from sigmahat.matrix import Dense, Scatter, repair
 

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 
 from sigmahat._data.labels import Labels, read_array
-from sigmahat._kernels.jit import plain
-from sigmahat._kernels.samples import PADDING, copy_whole
 from sigmahat._support.checks import check_integer
 from sigmahat._support.types import FloatArray, IntArray, TableLike
 from sigmahat.exceptions import InputError, TooFewRowsError
@@ -30,30 +28,25 @@ def along(
 
     One slice gives a float, and more give an array, labelled if `x` was.
     """
-    # For one ordinary vector, the general path would take longer than the statistic.
-    vector = type(x) is np.ndarray and x.ndim == 1 and x.dtype == float
-    if vector and axis in (0, None) and len(x) >= least:
-        samples, counts = np.empty((1, len(x) + PADDING)), np.empty(1, np.intp)
-        if copy_whole(plain(x), largest, samples, counts):
-            return measure(samples, counts).item(1)
     values, labels = read_array(x, largest=largest)
-    if axis is None or (axis == 0 and values.ndim == 1):
-        out, counts = measure_columns(values.reshape(-1, 1), measure)
-        if counts[0] < least:
-            raise _too_few(least, f"there are only {counts[0]}")
-        return out.item(1)
-    if values.ndim == 0:
-        raise InputError("Expected an array of values, but got a single number.")
-    axis = check_integer("axis", axis, minimum=-values.ndim, maximum=values.ndim - 1)
-    if values.ndim == 1:
-        return along(values, None, measure, least, largest)
-    return _along_table(values, labels, axis % values.ndim, measure, least)
+    if axis is not None:
+        if values.ndim == 0:
+            raise InputError("Expected an array of values, but got a single number.")
+        axis = check_integer(
+            "axis", axis, minimum=-values.ndim, maximum=values.ndim - 1
+        )
+        if values.ndim > 1:
+            return _along_table(values, labels, axis % values.ndim, measure, least)
+    out, counts = measure_columns(values.reshape(-1, 1), measure)
+    if counts[0] < least:
+        raise _too_few(least, f"there are only {counts[0]}")
+    return out.item(1)
 
 
 def _along_table(
     values: FloatArray, labels: Labels, axis: int, measure: Measure, least: int
 ) -> Any:
-    moved = np.moveaxis(values, axis, 0) if axis else values
+    moved = np.moveaxis(values, axis, 0)
     shape = moved.shape[1:]
     if math.prod(shape) == 0:
         return np.empty(shape)

@@ -45,12 +45,9 @@ def measure_columns(X: FloatArray, measure: Measure) -> tuple[FloatArray, IntArr
     """Return a measure of the columns, and their counts, in O(n) extra memory."""
     X = plain(X)
     n, p = X.shape
-    size = min(p, max(_CACHE_LINE_CELLS, BLOCK_CELLS // (n + PADDING)))
-    samples, counts = np.empty((size, n + PADDING)), np.empty(p, np.intp)
-    if size == p:
-        gather_columns(X, 0, samples, counts)
-        return measure(samples, counts), counts
-    out = np.empty((2, p))
+    size = max(_CACHE_LINE_CELLS, BLOCK_CELLS // (n + PADDING))
+    samples = np.empty((min(p, size), n + PADDING))
+    out, counts = np.empty((2, p)), np.empty(p, np.intp)
     for first in range(0, p, size):
         columns, block = slice(first, first + size), samples[: p - first]
         gather_columns(X, first, block, counts[columns])

@@ -1,6 +1,5 @@
 """Small-sample factors, which make a scale unbiased at the normal."""
 
-import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,19 +17,16 @@ class Correction:
     table: tuple[float, ...]
     series: tuple[tuple[float, ...], ...]
 
-    @functools.lru_cache(maxsize=4096)  # noqa: B019  (instances are constants)
-    def factor(self, n: int) -> float:
+    def factors(self, counts: IntArray) -> FloatArray:
+        """Return the factor for each sample size."""
+        sizes, which = np.unique(counts, return_inverse=True)
+        return np.array([self._factor(n) for n in sizes.tolist()])[which]
+
+    def _factor(self, n: int) -> float:
         if n - 2 < len(self.table):
             return self.table[max(n - 2, 0)]
         series = self.series[n % len(self.series)]
         return 1 / (1 + sum(a / n**power for power, a in enumerate(series, 1)))
-
-    def factors(self, counts: IntArray) -> FloatArray | float:
-        """Return the factor for each sample size, or one if they are all equal."""
-        sizes = counts.tolist()
-        if sizes.count(sizes[0]) == len(sizes):
-            return self.factor(sizes[0])
-        return np.array([self.factor(n) for n in sizes])
 
 
 # fmt: off

@@ -177,9 +177,5 @@ def _calibrate(
     counts: IntArray,
     corrected: bool,
 ) -> FloatArray:
-    if len(counts) == 1:  # arithmetic on an array would outlast a short sample's scale
-        factor = correction.factor(counts.item()) if corrected else 1.0
-        out[1, 0] = out.item(1) * (factor / at_normal)
-    else:
-        out[1] *= (correction.factors(counts) if corrected else 1.0) / at_normal
+    out[1] *= (correction.factors(counts) if corrected else 1.0) / at_normal
     return out

@@ -1,6 +1,5 @@
 """What each raw statistic tends to at the standard normal."""
 
-import functools
 import math
 from statistics import NormalDist
 
@@ -15,7 +14,6 @@ def clipped_square(limit: float) -> float:
     return 1 - 2 * limit * NORMAL.pdf(limit) + (limit**2 - 1) * tails
 
 
-@functools.lru_cache
 def difference_quantile(level: float) -> float:
     """Return a quantile of ``abs(Z1 - Z2)``."""
     return math.sqrt(2) * NORMAL.inv_cdf((1 + level) / 2)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import toeplitz
 
-from sigmahat._data.labels import read_matrix
+from sigmahat._data.symmetric import read_symmetric
 from sigmahat._support.checks import (
     check_integer,
     check_memory,
@@ -12,7 +12,7 @@ from sigmahat._support.checks import (
     check_random_state,
 )
 from sigmahat._support.types import FloatArray, Seed, TableLike
-from sigmahat.exceptions import InputError, ParameterError
+from sigmahat.exceptions import ParameterError
 from sigmahat.matrix.cholesky import Cholesky
 
 
@@ -138,14 +138,7 @@ def random_graph(p: int, degree: float = 2, *, random_state: Seed = 0) -> FloatA
 
 def lower_root(covariance: TableLike) -> FloatArray:
     """Check a user's covariance, and return its Cholesky factor."""
-    matrix = read_matrix(covariance)[0]
-    scales = np.sqrt(np.abs(matrix.diagonal()))
-    square = matrix.shape == matrix.T.shape
-    if not (
-        square and (abs(matrix - matrix.T) <= 1e-6 * np.outer(scales, scales)).all()
-    ):
-        raise InputError("Pass a covariance that is square, symmetric and complete.")
-    return Cholesky.of(matrix).lower
+    return Cholesky.of(read_symmetric(covariance)[0]).lower
 
 
 def _check_size(p: int) -> int:

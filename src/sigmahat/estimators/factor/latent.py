@@ -16,8 +16,6 @@ from sigmahat.estimators.sparse.entries import (
 from sigmahat.exceptions import ParameterError
 from sigmahat.matrix import Dense, Gram, LowRankPlus, Scatter
 
-Spectrum = tuple[FloatArray, FloatArray]
-
 # The least share of a column's variance that is left to its residual. From
 # observations only rounding can take more. An indefinite pilot can take over 100%.
 _LEAST_SHARE_OF_SAMPLE = 1e-8
@@ -28,10 +26,8 @@ def split_components(
     scatter: Scatter,
     n_samples: float,
     n_factors: int | str,
-    scaling: str = "adaptive",
-    *,
-    observed: Observed | None = None,
-    spectrum: Spectrum | None = None,
+    scaling: str,
+    observed: Observed | None,
 ) -> Components:
     """Take the leading principal components out of a scatter."""
     if isinstance(n_factors, str):
@@ -47,7 +43,7 @@ def split_components(
         least = min(0.5, max(_LEAST_SHARE_OF_MATRIX, 2 * noise))
     else:
         most = MOST_FACTORS if isinstance(n_factors, str) else n_factors
-        values, vectors = spectrum or scatter.spectrum(min(most + 1, scatter.size))
+        values, vectors = scatter.spectrum(min(most + 1, scatter.size))
         trace, noise, least = variances.sum(), 0.0, _LEAST_SHARE_OF_SAMPLE
     count = _count(n_factors, values[values > 0], trace, n_samples, scatter.size)
     if count == 0:

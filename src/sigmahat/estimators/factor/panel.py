@@ -145,6 +145,4 @@ def inverted(matrices: FloatArray, ridge: FloatArray | float) -> FloatArray:
 
 def times(matrices: FloatArray, vectors: FloatArray) -> FloatArray:
     """Multiply each matrix of a stack (a, b, n) by its vector in (b, n)."""
-    products = np.zeros((len(matrices), vectors.shape[1]))
-    kernels.multiply_each(matrices, vectors, products)
-    return products
+    return np.einsum("abi,bi->ai", matrices, vectors)

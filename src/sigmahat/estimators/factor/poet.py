@@ -113,7 +113,7 @@ class POET(FactorEstimator, ThresholdingEstimator):
         self, scatter: Scatter, n_samples: float, observed: Observed | None
     ) -> Components:
         return split_components(
-            scatter, n_samples, self.n_factors, self.scaling, observed=observed
+            scatter, n_samples, self.n_factors, self.scaling, observed
         )
 
     def _for_folds(self, components: Components) -> "POET":

@@ -7,8 +7,9 @@ import numpy as np
 from sigmahat._core.base import CovarianceEstimator
 from sigmahat._core.sample import Sample
 from sigmahat._data.labels import Labels, Table, read_matrix
+from sigmahat._data.symmetric import read_symmetric
 from sigmahat._support.checks import check_integer
-from sigmahat._support.types import FloatArray, TableLike
+from sigmahat._support.types import TableLike
 from sigmahat.exceptions import InputError
 from sigmahat.matrix import Dense, Estimate
 from sigmahat.matrix.moments import centre
@@ -63,28 +64,3 @@ class Precomputed(CovarianceEstimator):
                 f"{X.shape[1]} columns. Pass the table that it describes."
             )
         return Estimate(centre(X)[1], Dense(matrix), np.full(len(matrix), n_samples))
-
-
-def read_symmetric(matrix: TableLike) -> tuple[FloatArray, Labels]:
-    """Check a user's covariance matrix; return an exactly symmetric copy and labels."""
-    S, labels = read_matrix(matrix, largest=np.inf)
-    if S.shape[0] != S.shape[1]:
-        raise InputError(
-            f"A covariance matrix is square, but this has shape {S.shape}. "
-            "If these are observations, fit an estimator to them."
-        )
-    scales = np.sqrt(np.abs(S.diagonal()))
-    with labels.naming_errors():
-        for fault, wrong in [
-            ("is empty (NaN)", np.isnan(S)),
-            ("has a negative variance", np.diag(S.diagonal() < 0)),
-            ("is not symmetric", np.abs(S - S.T) > 1e-6 * np.outer(scales, scales)),
-        ]:
-            if wrong.any():
-                rows, columns = np.nonzero(wrong)
-                raise InputError(
-                    f"The matrix {fault} at {{cells}}. Pass a covariance matrix.",
-                    rows=rows,
-                    columns=columns,
-                )
-    return (S + S.T) / 2, labels

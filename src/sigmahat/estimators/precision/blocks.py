@@ -87,8 +87,6 @@ def _split(S: Scatter, penalty: FloatArray) -> tuple[IntArray, list[IntArray]]:
         bars = penalty if len(penalty) == 1 else penalty[rows]
         join_components(plain(entries), rows.start, bars, labels)
     sizes = np.bincount(labels)[labels]
-    if sizes[0] == S.size > 1:
-        return labels[:0], [np.arange(S.size)]
     order = np.lexsort((labels, -sizes))[: np.count_nonzero(sizes > 1)]
     starts = np.flatnonzero(np.diff(labels[order], prepend=-1))
     cuts = starts[np.diff(starts // _SMALLEST_BLOCK, prepend=-1) > 0]

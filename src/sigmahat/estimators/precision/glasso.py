@@ -174,10 +174,8 @@ class Settings:
         if isinstance(alpha, Real | str | None):
             return self.path(S, np.array([check_number("alpha", alpha, 0)]), labels)[0]
         pairs = _read_penalties(alpha, S.size)
-        diagonal = pairs.diagonal() * bool(self.penalize_diagonal)
-        return self._results(S, Weights(pairs, diagonal), np.ones(1), [pairs], labels)[
-            0
-        ]
+        weights = Weights(pairs, pairs.diagonal() * bool(self.penalize_diagonal))
+        return self._results(S, weights, np.ones(1), [pairs], labels)[0]
 
     def path(
         self, S: Scatter, alphas: FloatArray, labels: Labels

@@ -10,13 +10,13 @@ from scipy.sparse import csr_array, triu
 from sigmahat._core.base import CovarianceEstimator
 from sigmahat._data.labels import Labels, read_matrix
 from sigmahat._data.shares import ConstantSum
+from sigmahat._data.symmetric import read_symmetric
 from sigmahat._kernels.jit import plain
 from sigmahat._kernels.screening import looks_like_covariance
 from sigmahat._support.caching import cached_property
 from sigmahat._support.checks import check_number, check_varying
 from sigmahat._support.notes import Note
 from sigmahat._support.types import FloatArray, IntArray, TableLike
-from sigmahat.estimators.pilot.precomputed import read_symmetric
 from sigmahat.exceptions import ParameterError
 from sigmahat.matrix import Dense, Inverse, LowRankPlus, Sparse
 

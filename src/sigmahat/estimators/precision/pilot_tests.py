@@ -12,9 +12,9 @@ from sigmahat._support.types import FloatArray, IntArray
 from sigmahat.estimators.pilot import fit_pilot
 from sigmahat.estimators.pilot.overlap import shared_rows
 from sigmahat.estimators.precision.discoveries import PairTests
-from sigmahat.estimators.precision.regressions import regress
+from sigmahat.estimators.precision.regressions import Regressions, regress
 from sigmahat.exceptions import SigmahatError
-from sigmahat.matrix import Dense, Estimate
+from sigmahat.matrix import Dense, Estimate, Scatter
 from sigmahat.matrix.cholesky import to_correlation
 
 # So many differences between halves give a column's variance to within 10%.
@@ -36,17 +36,20 @@ def pilot_tests(pilot: Any, sample: Sample) -> tuple[Estimate, FloatArray, PairT
         if entries.scatter.root() is not None
         else Dense(R)
     )
-    no_kurtoses = np.zeros((p, p), np.float32)
-    if not can_refit(pilot) or p == 1:
-        equal = np.ones((1, p))
-        fits = regress(R, entries.n_effective, np.zeros(p), equal, rough)
-        return (
-            estimate,
-            fits.loadings * scales[:, None],
-            fits.tests(no_kurtoses, 1.0, equal),
-        )
-    n, errors = sample.n_effective, _errors(pilot, sample)
-    shared = shared_rows(sample.values, sample.weights).clip(1)
+    if can_refit(pilot) and p > 1:
+        fits, scarcity = _regress_with_errors(R, rough, sample, _errors(pilot, sample))
+    else:
+        scarcity = np.ones((1, p))
+        fits = regress(R, entries.n_effective, np.zeros(p), scarcity, rough)
+    tests = fits.tests(np.zeros((p, p), np.float32), 1.0, scarcity)
+    return estimate, fits.loadings * scales[:, None], tests
+
+
+def _regress_with_errors(
+    R: FloatArray, rough: Scatter, sample: Sample, errors: list[FloatArray]
+) -> tuple[Regressions, FloatArray]:
+    """Return the regressions, and each pair's variance over that of normal theory."""
+    n, shared = sample.n_effective, shared_rows(sample.values, sample.weights).clip(1)
     coverage = shared.diagonal() / n
     apart = np.outer(coverage, coverage) * n / shared
     noise = (_inflations(errors, apart / n) - 1).clip(0)
@@ -56,12 +59,7 @@ def pilot_tests(pilot: Any, sample: Sample) -> tuple[Estimate, FloatArray, PairT
     residual_errors = [fits.residuals(fits.residuals(each).T) for each in errors]
     inflations = _inflations(residual_errors, apart * np.outer(seen, seen) / n)
     inflations = np.maximum(inflations, latent / seen / coverage)  # normal theory's
-    scarcity = apart * np.outer(inflations, inflations)
-    return (
-        estimate,
-        fits.loadings * scales[:, None],
-        fits.tests(no_kurtoses, 1.0, scarcity),
-    )
+    return fits, apart * np.outer(inflations, inflations)
 
 
 def _errors(pilot: Any, sample: Sample) -> list[FloatArray]:

@@ -3,7 +3,6 @@
 A `limit` is the squared distance at which the weight reaches 0: c² in the papers.
 """
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -18,13 +17,11 @@ def bisquare_weights(distances: NDArray[Any], limit: Any) -> NDArray[Any]:
     return (1 - np.minimum(distances, limit) / limit) ** 2
 
 
-@functools.lru_cache
 def limit_for_breakdown(p: int, breakdown: float) -> float:
     """Return the limit at which the mean loss of normal rows is `breakdown`."""
     return _solve(lambda limit: _mean_power(p, limit, 3), 1 - breakdown)
 
 
-@functools.lru_cache
 def limit_for_efficiency(p: int, efficiency: float) -> float:
     """Return the limit that gives the shape this efficiency at the normal.
 

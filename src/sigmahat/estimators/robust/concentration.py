@@ -32,15 +32,11 @@ def _descend(
     X: FloatArray, starts: BoolArray, core: Ellipsoid | None, exchange: bool
 ) -> tuple[BoolArray, FloatArray]:
     """Descend over the rows of X, with those of `core` held in every fit."""
-    if suits_kernel(X):
+    # On more rows, full passes by BLAS and then a band by the kernel are faster.
+    if len(X) <= 2 * _LEAST_BAND or (len(X) <= 1000 and X.size <= 20_000):
         return _in_kernel(X, starts, core, exchange)
     ends = [_in_passes(X, start, core, exchange) for start in starts]
     return np.array([end[0] for end in ends]), np.array([end[1] for end in ends])
-
-
-def suits_kernel(X: FloatArray) -> bool:
-    """Tell whether a kernel alone beats full passes by BLAS, then a band by kernel."""
-    return len(X) <= 2 * _LEAST_BAND or (len(X) <= 1000 and X.size <= 20_000)
 
 
 def _in_kernel(

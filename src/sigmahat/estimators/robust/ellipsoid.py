@@ -113,9 +113,7 @@ def smallest(values: FloatArray, count: int) -> BoolArray:
     """Mark the `count` smallest values; of equal ones, the first."""
     if count <= 0:
         return np.zeros(len(values), bool)
-    ordered = values.copy()
-    ordered.partition(count - 1)
-    limit = ordered[count - 1]
+    limit = np.partition(values, count - 1)[count - 1]
     marked = values <= limit
     if excess := np.count_nonzero(marked) - count:
         marked[np.flatnonzero(values == limit)[-excess:]] = False

@@ -87,10 +87,9 @@ class HighBreakdownEstimator(CovarianceEstimator):
         super()._check_table(X)
 
     def _estimate(self, sample: Sample) -> Estimate:
-        X = sample.values
-        X, who = plain(X), type(self).__name__
+        X, who = plain(sample.values), type(self).__name__
         (n, p), h = X.shape, self._subset_size(X)
-        self._count_starts(X)
+        self._count_starts(X)  # checked even if the search draws none
         check_ties(X, h, who)
         raw, objective = self._search(X, h, check_random_state(self.random_state))
         if Cholesky.attempt(raw.covariance) is None:

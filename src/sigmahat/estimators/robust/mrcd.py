@@ -17,12 +17,16 @@ from sigmahat.estimators.robust.high_breakdown import rows_in
 from sigmahat.estimators.robust.reweighting import consistency_factor
 from sigmahat.matrix import Dense, Diagonal, Estimate, LowRankPlus, Scatter
 from sigmahat.matrix.moments import centre
-from sigmahat.scale.columns import check_scales, location_and_scale, median_and_mad
+from sigmahat.scale.columns import (
+    FURTHEST,
+    check_scales,
+    location_and_scale,
+    median_and_mad,
+)
 
 # A start that needs more weight on the identity than both this and the median
 # start does probably holds outliers.
 _USUAL_ODDS = 0.1 / 0.9
-_LARGEST = 1e100  # its square does not overflow
 
 
 class MRCD(CovarianceEstimator):
@@ -88,7 +92,7 @@ class MRCD(CovarianceEstimator):
         fraction = 0.75 if self.support_fraction is None else self.support_fraction
         h = rows_in(fraction, n)
         medians, scales, notes = _medians_and_scales(X)
-        Z = ((X - medians) / scales).clip(-_LARGEST, _LARGEST)
+        Z = ((X - medians) / scales).clip(-FURTHEST, FURTHEST)
         subset, odds = mrcd_subset(Z, h, limit)
         shrinkage = odds / (1 + odds)
         centred, location = centre(X[subset])

@@ -16,7 +16,6 @@ from sigmahat.estimators.robust.high_breakdown import (
 )
 from sigmahat.estimators.robust.pool import explore
 from sigmahat.estimators.robust.reweighting import SubsetFit, chi2_quantile, reweight
-from sigmahat.estimators.robust.weighting import measurer
 
 _FINALISTS, _TRIAL_STEPS, _FINAL_STEPS = 4, 3, 20
 # A newly covered row starts with this share of the mean weight.
@@ -72,12 +71,11 @@ class MVE(HighBreakdownEstimator):
         pool, step = explore(X, h, self._count_starts(X), rng, volumes)
         starts = step.members.T[:_FINALISTS] > 0
         trials = [_tighten(pool.X, start, pool.h, _TRIAL_STEPS) for start in starts]
-        winner = Ellipsoid.of(pool.X, min(trials, key=_volume).weights)
+        winner = min(trials, key=_volume).fit
         best = _tighten(X, smallest(winner.squared_distances(X), h), h, _FINAL_STEPS)
-        fit = Ellipsoid.of(X, best.weights)
         # With every row inside, the quantile would be infinite.
         factor = best.radius / chi2_quantile(p, min(h, n - 0.5) / n)
-        raw = SubsetFit(fit.location, fit.covariance * factor, best.covered)
+        raw = SubsetFit(best.fit.location, best.fit.covariance * factor, best.covered)
         return raw, best.log_volume
 
     def _refit(self, X: FloatArray, raw: SubsetFit) -> SubsetFit:
@@ -86,9 +84,9 @@ class MVE(HighBreakdownEstimator):
 
 
 class _Cover(NamedTuple):
-    """Weights on the rows, and the squared radius at which their fit covers h."""
+    """A fit, and the squared radius at which it covers h rows."""
 
-    weights: FloatArray
+    fit: Ellipsoid
     radius: float
     covered: BoolArray
     log_volume: float
@@ -108,13 +106,14 @@ def _covers(X: FloatArray, start: BoolArray, h: int) -> Iterator[_Cover]:
     The least ellipsoid around a set is the covariance under weights on its edge,
     which multiplying each weight by the row's leverage finds (Titterington, 1976).
     """
-    weights, measure = start.astype(float), measurer(X, int(start.argmax()))
+    weights = start.astype(float)
     while True:
-        distances, logdet = measure(weights)
+        fit = Ellipsoid.of(X, weights)
+        distances = fit.squared_distances(X)
         covered = smallest(distances, h)
         inside = np.where(covered, distances, 0.0)
         radius = max(float(inside.max()), 1e-300)
-        log_volume = (logdet + X.shape[1] * math.log(radius)) / 2
-        yield _Cover(weights, radius, covered, log_volume)
+        log_volume = (fit.logdet + X.shape[1] * math.log(radius)) / 2
+        yield _Cover(fit, radius, covered, log_volume)
         least = _ENTRY_WEIGHT / h
         weights = np.maximum(weights / weights.sum(), least) * (covered + inside)

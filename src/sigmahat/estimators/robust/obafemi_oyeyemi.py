@@ -61,16 +61,11 @@ class ObafemiOyeyemi(HighBreakdownEstimator):
     def _search(
         self, X: FloatArray, h: int, rng: np.random.Generator
     ) -> tuple[SubsetFit, float]:
-        n, p = X.shape
-        if math.comb(n, p + 1) <= self._count_starts(X):
+        (n, p), count = X.shape, self._count_starts(X)
+        if math.comb(n, p + 1) <= count:
             starts = np.array(list(itertools.combinations(range(n), p + 1)))
         else:
-            starts = np.array(
-                [
-                    rng.choice(n, p + 1, replace=False)
-                    for _ in range(self._count_starts(X))
-                ]
-            )
+            starts = np.array([rng.choice(n, p + 1, False) for _ in range(count)])
         Z = standardize_leniently(X, "mad")
         criteria = np.array([_mean_eigenvalues(Z[rows]) for rows in starts])
         grown = [

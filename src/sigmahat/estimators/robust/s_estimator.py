@@ -23,7 +23,6 @@ from sigmahat.estimators.robust.high_breakdown import (
 )
 from sigmahat.estimators.robust.pool import Pool, explore, ranked
 from sigmahat.estimators.robust.reweighting import SubsetFit
-from sigmahat.estimators.robust.weighting import measurer
 from sigmahat.exceptions import ConvergenceWarning
 from sigmahat.matrix.cholesky import Cholesky
 
@@ -150,18 +149,16 @@ def _converge(
     at_normal: float,
 ) -> SubsetFit:
     """Alternate weights and fit; scale the result so that its limit is `at_normal`."""
-    distances, logdet = fit.squared_distances(X), fit.logdet
-    limit = limit_of(distances, logdet)
-    weights = bisquare_weights(distances, limit)
-    measure = measurer(X, int(distances.argmin()))
+    weights = np.full(len(X), np.inf)
     for count in range(1, _MOST_STEPS):
-        distances, logdet = measure(weights)
-        limit = limit_of(distances, logdet)
+        distances = fit.squared_distances(X)
+        limit = limit_of(distances, fit.logdet)
         used, weights = weights, bisquare_weights(distances, limit)
         if np.abs(weights - used).max() < _TOLERANCE:
             break
-        if count % _STEPS_PER_CHECK == 0 and _is_flat(X, used):
+        if count % _STEPS_PER_CHECK == 0 and Cholesky.attempt(fit.covariance) is None:
             break
+        fit = Ellipsoid.of(X, weights)
     else:
         warnings.warn(
             f"SEstimator's weights had not settled after {_MOST_STEPS} steps. Nearly "
@@ -169,9 +166,4 @@ def _converge(
             ConvergenceWarning,
             stacklevel=2,
         )
-    fit = Ellipsoid.of(X, used)
     return SubsetFit(fit.location, fit.covariance * (limit / at_normal), weights > 0)
-
-
-def _is_flat(X: FloatArray, weights: FloatArray) -> bool:
-    return Cholesky.attempt(Ellipsoid.of(X, weights).covariance) is None

@@ -90,9 +90,7 @@ def _extended_descent(
 
 def _finalists(step: Step, X: FloatArray) -> Step:
     """Choose among ranked starts: the costlier a descent, the fewer from one basin."""
-    spare = max(2, int(_SPARE_WORK / X.size / X.shape[1]))
-    if spare >= _MOST_FINALISTS:
-        return step.take(np.arange(len(step.logdets))[:_MOST_FINALISTS])
+    spare = min(max(2, int(_SPARE_WORK / X.size / X.shape[1])), _MOST_FINALISTS)
     shared = step.members.T @ step.members
     alike = np.tril(shared > _SAME_SHARE * shared.diagonal(), -1)
     return step.take(

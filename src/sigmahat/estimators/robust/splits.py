@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from sigmahat._kernels.projections import mark_beyond, turn
+from sigmahat._kernels.projections import mark_beyond
 from sigmahat._support.types import BoolArray, Float32Array, FloatArray
 
 # In standard deviations: between the two groups for any share from 10% to 50%.
@@ -41,10 +41,11 @@ def larger_sides(
         starts += [along, -along]
     pulls = np.concatenate(starts * len(cuts), dtype=np.float32)
     limits = np.array(cuts, np.float32).repeat(len(pulls) // len(cuts))
-    discounts = np.multiply(_NORMAL_PULL, np.exp(-0.5 * limits * limits))
+    discounts = _NORMAL_PULL * np.exp(-0.5 * limits[:, None] ** 2)
     directions, averaging = np.zeros(pulls.shape, np.float32), rows / n
     for _ in range(_STEPS):
-        turn(directions, pulls, discounts)
+        directions = pulls - discounts * directions
+        directions /= np.sqrt(np.vecdot(directions, directions) + 1e-30)[:, None]
         beyond = np.dot(directions, white)
         mark_beyond(beyond, limits)
         pulls = np.dot(beyond, averaging)
