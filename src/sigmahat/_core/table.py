@@ -116,6 +116,7 @@ class TableEstimator(BaseEstimator):
         values, labels = self._read(X, any_order=self._accepts_any_order)
         if learns_from_rows(self):
             check_observations(values, labels)
+        check_fixed_columns(self, labels)
         large = values.size * min(values.shape) > _WORTH_BLAS_THREADS
         with labels.naming_errors(), nullcontext() if large else serial_blas():
             sample, origin = read_sample(values, labels, **side)
@@ -193,6 +194,10 @@ class TableEstimator(BaseEstimator):
         else:
             check_complete(X, type(self).__name__)
 
+    def _fixed_labels(self) -> Labels:
+        """Return the labels of a matrix that was given, and is not learnt."""
+        return Labels()
+
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(
@@ -241,6 +246,13 @@ def learns_from_rows(estimator: Any) -> bool:
     """Tell whether neither the estimator nor any inside it is a fixed matrix."""
     inner = inner_estimator(estimator)
     return can_refit(estimator) and (inner is None or learns_from_rows(inner))
+
+
+def check_fixed_columns(estimator: Any, labels: Labels) -> None:
+    """Refuse a table whose columns are not those of a fixed matrix in the estimator."""
+    if isinstance(estimator, TableEstimator):
+        labels.check_columns(estimator._fixed_labels())
+        check_fixed_columns(inner_estimator(estimator), labels)
 
 
 def refuser_of_weights(estimator: Any) -> Any:

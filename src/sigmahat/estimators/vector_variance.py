@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sigmahat._core.table import check_fixed_columns
 from sigmahat._data.labels import read_matrix
 from sigmahat._support.types import TableLike
 from sigmahat.estimators.pilot import fit_pilot
@@ -43,6 +44,7 @@ def vector_variance(X: TableLike, covariance_estimator: Any = None) -> float:
     115.0
     """
     values, labels = read_matrix(X)
+    check_fixed_columns(covariance_estimator, labels)
     unrepaired = covariance_estimator is None
     with labels.naming_errors():
         scatter = fit_pilot(covariance_estimator, values, entries=unrepaired).scatter

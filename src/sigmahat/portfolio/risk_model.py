@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from sigmahat._core.base import estimate_with
+from sigmahat._core.table import check_fixed_columns
 from sigmahat._core.tuning import N_FOLDS
 from sigmahat._data.labels import Labels, read_array
 from sigmahat._data.returns import per_asset
@@ -90,6 +91,7 @@ class RiskModel:
         """Fit an estimator that ignores time to the risky assets of a universe."""
         p = history.sample.values.shape[1]
         if not learns_from_rows(estimator):
+            check_fixed_columns(estimator, history.labels)
             estimate = estimate_with(estimator, history.sample)
             notes = (*estimate.notes, _NO_FORECAST)
             whole = np.arange(p), p, estimate.scatter, estimate.location

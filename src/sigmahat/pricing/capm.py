@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sigmahat._core.table import check_fixed_columns
 from sigmahat._data.returns import left_out, only, read_returns, usable_assets
 from sigmahat._data.rows import aligned, read_factors
 from sigmahat._support.checks import check_rows, within
@@ -131,6 +132,7 @@ def capm_test(
         raise EmptyCellsError(f"No asset has {least} returns that vary. Supply more.")
     notes += left_out(assets, X.shape[1], least)
 
+    check_fixed_columns(covariance_estimator, labels)
     with labels.naming_errors(), within(rows, assets):
         fit = Intercepts.of(only(X, assets), F)
         method, statistic, pvalue, more = fit.test(covariance_estimator)

@@ -8,6 +8,7 @@ import numpy as np
 
 from sigmahat._core.base import estimate_with
 from sigmahat._core.folds import Split, interleaved_folds
+from sigmahat._core.table import check_fixed_columns
 from sigmahat._support.checks import check_observed, within
 from sigmahat._support.notes import Note
 from sigmahat._support.parallel import parallel_map
@@ -43,6 +44,7 @@ class Step:
         if is_given(estimator):
             scatter, _, notes = read_covariance(estimator, design.system.labels, p)
         else:
+            check_fixed_columns(estimator, design.system.labels)
             check_observed(residuals)
             estimate = estimate_with(estimator, _unbiased(design, residuals))
             scatter = _error_covariance(design, estimator, estimate)

@@ -115,3 +115,22 @@ def test_a_long_ragged_table_gives_pandas_figures_across_its_blocks():
     known = ~np.isnan(expected)
     assert_allclose(model.covariance_[known], expected[known], rtol=1e-8)
     assert note(model, "thin_pairs").columns.tolist() == [[0, 1]]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda model, X: model.fit(X),
+        lambda model, X: sh.GraphicalLasso(0.1, pilot=model).fit(X),
+        lambda model, X: sh.vector_variance(X, model),
+        lambda model, X: sh.portfolio.min_variance(X, model),
+        lambda model, X: sh.pricing.capm_test(X, gaussian(60, 1, seed=1), model),
+        lambda model, X: sh.regression.sur(X, gaussian(60, 1, seed=1), model),
+    ],
+)
+def test_a_precomputed_pilot_is_not_taken_for_other_columns(use):
+    X = pd.DataFrame(0.01 * gaussian(60, 3), columns=["a", "b", "c"])
+    model = sh.Banded(pilot=sh.Precomputed(X.cov(), 60), bandwidth=2)
+    use(model, X)
+    with pytest.raises(errors.LabelError, match="Misplaced: 'c' and 'a'"):
+        use(model, X[["c", "b", "a"]])

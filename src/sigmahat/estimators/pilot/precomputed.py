@@ -20,6 +20,7 @@ class Precomputed(CovarianceEstimator):
     """A given matrix, as an estimator or as the pilot of a regulariser.
 
     The table passed to `fit` supplies only the location, and may be left out.
+    If both have names for their columns, these must agree, and in order.
     A matrix that is not positive definite is repaired, with a note. Tuning by
     cross-validation makes no sense here, since the matrix cannot be refitted.
 
@@ -44,12 +45,14 @@ class Precomputed(CovarianceEstimator):
 
     def fit(self, X: Any = None, y: object = None, *more: Any, **side: Any) -> Self:
         """Take the location from `X`; without it the location is 0."""
-        matrix, labels = read_symmetric(self.matrix)
         if X is None:
+            matrix, labels = read_symmetric(self.matrix)
             columns = Labels(None, labels.columns, labels.backend)
             X = Table(np.zeros((2, len(matrix))), columns)
-        read_matrix(X)[1].check_columns(labels)
         return super().fit(X, y, *more, **side)
+
+    def _fixed_labels(self) -> Labels:
+        return read_matrix(self.matrix, largest=np.inf)[1]
 
     def _estimate(self, sample: Sample) -> Estimate:
         return repair_estimate(self._entries(sample))
