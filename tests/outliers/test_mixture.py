@@ -6,6 +6,7 @@ from scipy import stats
 from sigmahat.matrix import LowRankPlus
 from sigmahat.outliers.mixture.fitting import Recipe, choose, fit_mixture
 from sigmahat.outliers.mixture.model import DF
+from sigmahat.outliers.mixture.scaling import Scaling
 from tests.data import gaussian, with_gaps
 
 
@@ -19,12 +20,13 @@ def parabola(n):
 
 
 def fitted(X):
-    return fit_mixture(X, choose(X))
+    return fit_mixture(X, *choose(X))
 
 
 def test_the_density_is_that_of_scipys_t_laws_on_the_observed_cells():
     X = np.exp(factors(300, 4))
-    mixture = fit_mixture(X, Recipe(bend=True, ridge=0.01, n_components=3))
+    recipe = Recipe(bend=True, ridge=0.01, n_components=3)
+    mixture = fit_mixture(X, recipe, Scaling.of(X).bending(X))
     assert len(mixture.scaling.bent) == 4
     for row in with_gaps(X[:10], 0.3):
         seen = ~np.isnan(row)
@@ -40,7 +42,7 @@ def test_the_density_is_that_of_scipys_t_laws_on_the_observed_cells():
 
 def test_one_component_gives_mahalanobis_distances_and_regressions():
     X = factors(200, 5)
-    mixture, centred = fit_mixture(X, Recipe()), X - X.mean(axis=0)
+    mixture, centred = fit_mixture(X, Recipe(), Scaling.of(X)), X - X.mean(axis=0)
     classical = np.einsum("ij,ji->i", centred, np.linalg.solve(np.cov(X.T), centred.T))
     ratios = mixture.distances(X) / classical
     assert_allclose(ratios, ratios[0], rtol=1e-5)
@@ -51,12 +53,12 @@ def test_one_component_gives_mahalanobis_distances_and_regressions():
 
 
 def test_held_out_rows_choose_what_the_table_calls_for():
-    assert choose(factors(600, 8)).n_components == 1
-    assert not choose(factors(600, 8)).bend
-    assert choose(np.exp(factors(600, 8))).bend
-    assert choose(parabola(600)).n_components > 1
-    assert choose(factors(60, 200)).n_factors == 3
-    assert choose(gaussian(100, 8)).ridge > 0.3
+    assert choose(factors(600, 8))[0].n_components == 1
+    assert not choose(factors(600, 8))[0].bend
+    assert choose(np.exp(factors(600, 8)))[0].bend
+    assert choose(parabola(600))[0].n_components > 1
+    assert choose(factors(60, 200))[0].n_factors == 3
+    assert choose(gaussian(100, 8))[0].ridge > 0.3
 
 
 def test_a_wide_table_stays_in_factor_form():

@@ -171,3 +171,19 @@ def test_a_table_too_short_or_flat_for_errors_is_still_filled(p):
     cleaner = sh.Cleaner().fit(X)
     assert_array_equal(cleaner.transform(X), 3.0)
     assert "Did not look for errors" in " ".join(cleaner.notes_)
+
+
+@pytest.mark.parametrize("errors", ["replace", "keep"])
+def test_a_long_table_is_cleaned_to_the_same_bits_by_any_route_and_threads(errors):
+    X = gaussian(70_000, 8) + gaussian(70_000, 1, 1)
+    X[:, 0], X[:, 1], X[:-1, 2] = np.exp(X[:, 0]), X[:, 1].round(), X[:-1, 2].round()
+    X = with_gaps(X)
+    X[-1, 2], X[60_000, 3] = 0.5, 1e4
+    one, two = (sh.Cleaner(errors, keep_kinds=True, n_jobs=n) for n in (1, 2))
+    cleaned, changes = two.fit_transform(X), one.fit(X).changes(X)
+    assert_array_equal(cleaned, one.transform(X))
+    assert two.cells_[60_000, 3]
+    assert (cleaned[:, 1] % 1 == 0).all()
+    assert (cleaned[:-1, 2] % 1 != 0).any()
+    X[changes["row"], changes["column"]] = changes["new"]
+    assert_array_equal(cleaned, X)

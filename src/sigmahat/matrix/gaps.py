@@ -1,18 +1,27 @@
 """Patterns of empty cells, and the work that neighbouring rows can share."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.sparse import csr_array
 
+from sigmahat._support.parallel import Result, thread_map
 from sigmahat._support.types import BoolArray, FloatArray, IntArray
 
 # A block of rows stays in cache, yet outweighs the sums per column that it returns.
 _BLOCK_CELLS, _LEAST_BLOCK_ROWS = 2**17, 512
+_SECONDS_PER_CELL = 1e-8  # of a few passes over a block
 
 
 def blocks(n: int, p: int) -> list[slice]:
     """Return the runs of rows that are worked on at once."""
     height = max(_BLOCK_CELLS // p, _LEAST_BLOCK_ROWS)
     return [slice(first, first + height) for first in range(0, n, height)]
+
+
+def by_blocks(function: Callable[[slice], Result], X: FloatArray) -> list[Result]:
+    """Apply `function` to each run of the rows of X, on the threads allowed."""
+    return thread_map(function, blocks(*X.shape), _SECONDS_PER_CELL * X.size)
 
 
 def pattern_keys(empty: BoolArray) -> np.ndarray:

@@ -9,8 +9,9 @@ import numpy as np
 from sigmahat._core.sample import Sample
 from sigmahat._support.caching import cached_property
 from sigmahat._support.checks import check_rows, check_varying, within
-from sigmahat._support.extremes import empty_rows
+from sigmahat._support.extremes import empty_rows, extremes
 from sigmahat._support.types import BoolArray, FloatArray, IntArray
+from sigmahat.matrix.gaps import by_blocks
 from sigmahat.outliers.cells.records import Cells
 from sigmahat.outliers.identity import LEAST_ROWS, RowIndex
 from sigmahat.outliers.margins import Margins
@@ -167,7 +168,16 @@ def emptied(X: FloatArray, errors: BoolArray) -> FloatArray:
     """Return X with NaN for its errors, but in a column that would have no values."""
     if not errors.any():
         return X
-    return np.where(errors & ~(errors | np.isnan(X)).all(axis=0), np.nan, X)
+    trusted = np.empty(X.shape)
+
+    def empty(rows: slice) -> BoolArray:
+        trusted[rows] = X[rows]
+        trusted[rows][errors[rows]] = np.nan
+        return np.isnan(extremes(trusted[rows])[0])
+
+    lost = np.all(by_blocks(empty, X), axis=0)
+    trusted[:, lost] = X[:, lost]
+    return trusted
 
 
 def _inspect(X: FloatArray, rows: IntArray, settings: Settings) -> Part:

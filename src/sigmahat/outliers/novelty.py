@@ -76,14 +76,14 @@ def fit_novelty(X: FloatArray) -> tuple[Novelty, FloatArray, tuple[Note, ...]]:
     nearly hold under serial dependence. New rows are scored by a fit to all the runs,
     which is a little closer, and so errs towards fewer alarms.
     """
-    recipe, distances = choose(X), np.empty(len(X))
-    mixture = fit_mixture(X, recipe)
+    (recipe, scaling), distances = choose(X), np.empty(len(X))
+    mixture = fit_mixture(X, recipe, scaling)
     for training, held_out in contiguous_folds(len(X), N_RUNS):
-        without = fit_mixture(X[training], recipe, mixture.scaling)
+        without = fit_mixture(X[training], recipe, scaling)
         distances[held_out] = without.distances(X[held_out])
     sizes = X.shape[1] - np.isnan(X).sum(axis=1)
     law = ConformalLaw.of(distances, sizes, X.shape[1])
-    one = fit_mixture(X, replace(recipe, n_components=1), mixture.scaling)
+    one = fit_mixture(X, replace(recipe, n_components=1), scaling)
     drift = drift_notes(one.scaling(X), one.locations[0], one.scatters[0])
     return Novelty(mixture, law), distances, (describe(mixture, recipe), *drift)
 

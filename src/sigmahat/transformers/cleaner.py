@@ -8,15 +8,18 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from sigmahat._core.sample import Sample
 from sigmahat._core.table import Footprint, TableEstimator
+from sigmahat._support.blas import serial_blas
 from sigmahat._support.checks import check_choice, check_integer, check_random_state
 from sigmahat._support.notes import Note, counted
 from sigmahat._support.stored import stored
 from sigmahat._support.types import BoolArray, FloatArray, IntArray, Seed, TableLike
 from sigmahat.exceptions import TooFewRowsError, ZeroScaleError
+from sigmahat.matrix.gaps import by_blocks
 from sigmahat.outliers.findings import Findings, emptied
 from sigmahat.outliers.identity import LEAST_ROWS
 from sigmahat.outliers.mixture.fitting import choose, describe, fit_mixture
 from sigmahat.outliers.models import Finder
+from sigmahat.outliers.pipeline import Settings
 from sigmahat.transformers.changes import Changes, reasons
 from sigmahat.transformers.editing import edited
 from sigmahat.transformers.kinds import Kinds
@@ -47,6 +50,8 @@ class Cleaner(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
     keep_kinds : bool, default=False
         Round the new values of a column that holds only whole numbers, or only two
         values. A column of an integer or boolean type is rounded in any case.
+    n_jobs : int, default=None
+        Threads for large tables. None uses every core where that pays.
 
     Attributes
     ----------
@@ -76,36 +81,45 @@ class Cleaner(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
     _accepts_huge = True
     _footprint = Footprint(tables=4)
 
-    def __init__(self, errors: str = "replace", *, keep_kinds: bool = False) -> None:
+    def __init__(
+        self,
+        errors: str = "replace",
+        *,
+        keep_kinds: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
         self.errors = errors
         self.keep_kinds = keep_kinds
+        self.n_jobs = n_jobs
 
     def fit(self, X: TableLike, y: object = None) -> Self:
         """Learn from a table whose rows are observations; `y` is ignored."""
         check_choice("errors", self.errors, _POLICIES)
-        with self._fitting(X) as (values, labels):
+        with self._fitting(X) as (values, labels), serial_blas():
             try:
-                self._finder_: Finder | None = Findings.of(Sample(values)).finder
+                findings = Findings.of(Sample(values), Settings(n_jobs=self.n_jobs))
+                self._finder_: Finder | None = findings.finder
             except (TooFewRowsError, ZeroScaleError):
                 self._finder_ = None
-            self.cells_, gross = self._errors(values)
+            self.cells_, gross = self._errors(values, fitted=True)
             self.support_, trusted = ~gross, emptied(values, self.cells_)
-            recipe = choose(trusted)
-            self._mixture_ = fit_mixture(trusted, recipe)
-            self._kinds_ = Kinds.of(trusted)
+            recipe, scaling = choose(trusted)
+            self._mixture_ = mixture = fit_mixture(trusted, recipe, scaling)
+            self._kinds_ = Kinds.of(trusted, np.array([mixture.lows, mixture.highs]))
             found = _count(values, self.cells_, gross)
             if self._finder_ is None:
                 text = f"Did not look for errors, which takes {LEAST_ROWS} varied rows."
                 found.append(Note("unchecked", text))
-            self.notes_ = labels.on([*found, describe(self._mixture_, recipe)])
+            self.notes_ = labels.on([*found, describe(mixture, recipe)])
         return self
+
+    def fit_transform(self, X: TableLike, y: object = None) -> Any:
+        """Learn from a table, and return a cleaned copy of it; `y` is ignored."""
+        return self.fit(X)._cleaned(X, self.cells_)
 
     def transform(self, X: TableLike) -> Any:
         """Return a cleaned copy of the table, which may hold new rows."""
-        with self._applying(X) as (values, _):
-            gaps = self._gaps(X, values)
-            fills = self._mixture_.fills(gaps.trusted).values
-            return edited(X, *gaps.cells, gaps.new_values(fills))
+        return self._cleaned(X)
 
     def draws(self, X: TableLike, count: int = 5, random_state: Seed = 0) -> list[Any]:
         """Return `count` cleaned copies, whose new values are drawn at random.
@@ -116,7 +130,8 @@ class Cleaner(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         count = check_integer("count", count, minimum=1)
         rng = check_random_state(random_state)
         with self._applying(X) as (values, _):
-            gaps = self._gaps(X, values)
+            errors = self._errors(values)[0]
+            gaps = self._gaps(values, errors, self._kinds(X), slice(0, None))
             drawn = (self._mixture_.draws(gaps.trusted, rng) for _ in range(count))
             return [edited(X, *gaps.cells, gaps.new_values(d)) for d in drawn]
 
@@ -130,48 +145,69 @@ class Cleaner(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         with self._applying(X) as (values, labels):
             return self._changes(X, values).to_frame(labels)
 
+    def _cleaned(self, X: TableLike, known_errors: BoolArray | None = None) -> Any:
+        with self._applying(X) as (values, _), serial_blas():
+            errors = self._errors(values)[0] if known_errors is None else known_errors
+            kinds = self._kinds(X)
+
+            def edits(rows: slice) -> tuple[IntArray, IntArray, FloatArray]:
+                gaps = self._gaps(values, errors, kinds, rows)
+                fills = self._mixture_.fills(gaps.trusted).values
+                return *gaps.cells, gaps.new_values(fills)
+
+            parts = zip(*by_blocks(edits, values), strict=True)
+            return edited(X, *map(np.concatenate, parts))
+
     def _changes(self, X: TableLike, values: FloatArray) -> Changes:
-        gaps = self._gaps(X, values)
+        with self._threads(), serial_blas():
+            wrong, gross = self._errors(values)
+            gaps = self._gaps(values, wrong, self._kinds(X), slice(0, None))
+            fills, errors = self._mixture_.fills(gaps.trusted, errors=True)
         (rows, columns), changed = gaps.cells, gaps.changed
-        fills, errors = self._mixture_.fills(gaps.trusted, errors=True)
         old = self._read(X)[0][rows, columns]  # a huge one is clipped in `values`
         new = gaps.new_values(fills)
-        why = reasons(old, columns, fills[changed], errors[changed], gaps.gross[rows])
+        why = reasons(old, columns, fills[changed], errors[changed], gross[rows])
         errors = np.where(np.isnan(new), np.nan, errors[changed])
         every = Changes(rows, columns, old, new, errors, why)
         return every.only(old != new)  # a gross row may hold a value that was right
 
-    def _errors(self, X: FloatArray) -> tuple[BoolArray, BoolArray]:
+    def _errors(
+        self, X: FloatArray, fitted: bool = False
+    ) -> tuple[BoolArray, BoolArray]:
         """Return the mask of the wrong values, and that of the gross rows."""
-        if self._finder_ is None:
+        if (finder := self._finder_) is None:
             return np.zeros(X.shape, bool), np.zeros(len(X), bool)
-        cells, gross = self._finder_(X)
+        cells, gross = (finder.cells, finder.gross) if fitted else finder(X)
         errors = cells[cells.errors].mask(X.shape)
         errors[gross] = ~np.isnan(X[gross])
         return errors, gross
 
-    def _gaps(self, X: TableLike, values: FloatArray) -> "_Gaps":
+    def _kinds(self, X: TableLike) -> Kinds:
+        kinds = self._kinds_ if self.keep_kinds else Kinds.none(self.n_features_in_)
+        return kinds.or_typed(X)
+
+    def _gaps(
+        self, X: FloatArray, errors: BoolArray, kinds: Kinds, rows: slice
+    ) -> "_Gaps":
         policy = check_choice("errors", self.errors, _POLICIES)
-        errors, gross = self._errors(values)
-        trusted = np.where(errors, np.nan, values)
+        trusted = X[rows].copy()
+        trusted[errors[rows]] = np.nan
         at = np.flatnonzero(np.isnan(trusted))
-        wrong = errors.take(at)
+        wrong = errors[rows].take(at)
         changed = ~wrong | (policy != "keep")
-        cells = np.divmod(at[changed], values.shape[1])
+        cells = np.divmod(at[changed] + rows.start * X.shape[1], X.shape[1])
         emptied = wrong[changed] & (policy == "empty")
-        kinds = self._kinds_ if self.keep_kinds else Kinds.none(values.shape[1])
-        return _Gaps(trusted, gross, changed, cells, emptied, kinds.or_typed(X))
+        return _Gaps(trusted, changed, cells, emptied, kinds)
 
 
 @dataclass(frozen=True, eq=False)
 class _Gaps:
-    """A table with its errors emptied, and what becomes of each of its gaps.
+    """Some rows with their errors emptied, and what becomes of each of their gaps.
 
     `changed` picks among the gaps; `cells` and `emptied` run with those that it picks.
     """
 
     trusted: FloatArray
-    gross: BoolArray
     changed: BoolArray
     cells: tuple[IntArray, IntArray]
     emptied: BoolArray
@@ -184,8 +220,9 @@ class _Gaps:
 
 def _count(X: FloatArray, errors: BoolArray, gross: BoolArray) -> list[Note]:
     """Say what the fitted table lacks, and what is wrong in it."""
-    notes, (rows, columns) = [], np.nonzero(errors & ~gross[:, None])
-    if empty := int(np.count_nonzero(np.isnan(X))):
+    notes, (rows, columns) = [], np.divmod(np.flatnonzero(errors), X.shape[1])
+    rows, columns = rows[~gross[rows]], columns[~gross[rows]]
+    if empty := int(sum(by_blocks(lambda at: np.count_nonzero(np.isnan(X[at])), X))):
         notes.append(
             Note("empty", f"Found {counted(empty, 'empty cell')}.", count=empty)
         )

@@ -10,10 +10,11 @@ from narwhals.stable.v2.dependencies import is_pandas_dataframe
 
 from sigmahat._data.labels import Table, read_matrix
 from sigmahat._support.types import FloatArray, IntArray, TableLike
+from sigmahat.matrix.gaps import by_blocks
 
 
 def edited(X: TableLike, rows: IntArray, columns: IntArray, new: FloatArray) -> Any:
-    """Return a copy of X with `new` in these cells.
+    """Return a copy of X with `new` in these cells, whose `rows` ascend.
 
     The other cells never pass through float64. NaN empties a cell, and so widens a
     type that has no empty value.
@@ -25,8 +26,14 @@ def edited(X: TableLike, rows: IntArray, columns: IntArray, new: FloatArray) -> 
         return _edited_frame(frame, rows, columns, new)
     holds_them = "f" if np.isnan(new).any() else "biuf"
     is_plain = type(X) is np.ndarray and X.dtype.kind in holds_them
-    array = np.array(X if is_plain else read_matrix(X, largest=np.inf)[0])
-    array[rows, columns] = new
+    given = X if is_plain else read_matrix(X, largest=np.inf)[0]
+    array = np.empty_like(given)
+
+    def edit(run: slice) -> None:
+        array[run], at = given[run], slice(*rows.searchsorted([run.start, run.stop]))
+        array[rows[at], columns[at]] = new[at]
+
+    by_blocks(edit, given)
     return replace(X, values=array) if isinstance(X, Table) else array
 
 

@@ -111,7 +111,7 @@ class _Moves(NamedTuple):
         is_error = Findings.of(Sample(returns)).errors.mask(returns.shape)
         trusted = emptied(returns, is_error | (np.abs(returns) > _LARGE_MOVE))
         gaps, suspect = np.isnan(trusted), np.isnan(trusted) & ~np.isnan(returns)
-        fills = fit_mixture(trusted, choose(trusted)).fills(trusted, errors=True)
+        fills = fit_mixture(trusted, *choose(trusted)).fills(trusted, errors=True)
         surprises, errors = returns.copy(), np.zeros(returns.shape)
         surprises[gaps] -= fills.values
         errors[suspect] = fills.errors[suspect[gaps]].clip(_LEAST_ERROR)

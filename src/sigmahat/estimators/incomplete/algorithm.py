@@ -14,7 +14,7 @@ from sigmahat.estimators.incomplete.patterns import summarised
 from sigmahat.estimators.incomplete.steps import DenseSteps, FactorSteps
 from sigmahat.estimators.incomplete.student import best_df, mean_deviance
 from sigmahat.matrix import Dense, Diagonal, LowRankPlus, Scatter
-from sigmahat.matrix.gaps import blocks
+from sigmahat.matrix.gaps import by_blocks
 from sigmahat.matrix.moments import effective_size
 from sigmahat.matrix.subspace import leading_spectrum
 
@@ -141,13 +141,16 @@ def _extrapolated(*path: Fit) -> Fit | None:
 def column_moments(X: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Return each column's weighted mean and variance, over its observed cells."""
     # About one of a column's own values, no offset can swamp its spread.
-    origin, sums = X[weights.argmax()].copy(), np.zeros((3, X.shape[1]))
+    origin = X[weights.argmax()].copy()
     origin[np.isnan(origin)] = np.fmax.reduce(X[:, np.isnan(origin)])
-    for rows in blocks(*X.shape):
+
+    def sums_of(rows: slice) -> list[FloatArray]:
         centred = X[rows] - origin
         empty = np.isnan(centred)
         np.copyto(centred, 0.0, where=empty)
-        sums += [weights[rows] @ each for each in (~empty, centred, centred**2)]
+        return [weights[rows] @ each for each in (~empty, centred, centred**2)]
+
+    sums = np.add.reduce(by_blocks(sums_of, X))
     shift, squares = sums[1:] / sums[0]
     return origin + shift, (squares - shift**2).clip(0)
 

@@ -58,10 +58,10 @@ class Recipe:
     n_components: int = 1
 
 
-def choose(X: FloatArray) -> Recipe:
+def choose(X: FloatArray) -> tuple[Recipe, Scaling]:
     """Return the recipe under which held-out rows are likeliest, one choice at a time.
 
-    X has at least three rows, and a value in every column.
+    It comes with its scaling of X, which has three rows or more, and no empty column.
     """
     whole, X = X, sampled(X, min(_MOST_ROWS, _CELLS_TO_CHOOSE // X.shape[1]))
     n, p = X.shape
@@ -70,12 +70,12 @@ def choose(X: FloatArray) -> Recipe:
     n_folds = min(n, _N_FOLDS, math.ceil(enough * _N_FOLDS / n))
     folds = [runs == k for k in range(n_folds)]
 
+    plain = Scaling.of(whole)
+    scalings = plain, plain.bending(whole)
+
     @cache
     def trainings(bend: bool) -> list[Training]:
-        scaling = Scaling.of(whole, bend=bend)
-        if bend and not len(scaling.bent):
-            return trainings(False)
-        return [Training(X[~fold], scaling) for fold in folds]
+        return [Training(X[~fold], scalings[bend]) for fold in folds]
 
     @cache
     def scores(recipe: Recipe) -> FloatArray:
@@ -101,23 +101,22 @@ def choose(X: FloatArray) -> Recipe:
         counts = [k for k in _FACTORS if k <= most]
         starts.append(climb(Recipe(n_factors=k) for k in counts))
     best = climb(starts)
-    best = climb([best, replace(best, bend=True)], margin=1)
-    if not dense:
-        return best
-    # A table of groups looks like one of factors, until it is split.
-    counts = sorted({min(k, n // _ROWS_PER_COMPONENT) for k in _COMPONENTS} - {0, 1})
-    splits = (replace(starts[0], bend=best.bend, n_components=k) for k in counts)
-    return climb([best, *splits], margin=1)
+    if len(scalings[True].bent):
+        best = climb([best, replace(best, bend=True)], margin=1)
+    if dense:  # a table of groups looks like one of factors, until it is split
+        counts = sorted(
+            {min(k, n // _ROWS_PER_COMPONENT) for k in _COMPONENTS} - {0, 1}
+        )
+        splits = (replace(starts[0], bend=best.bend, n_components=k) for k in counts)
+        best = climb([best, *splits], margin=1)
+    return best, scalings[best.bend]
 
 
-def fit_mixture(
-    X: FloatArray, recipe: Recipe, scaling: Scaling | None = None
-) -> Mixture:
+def fit_mixture(X: FloatArray, recipe: Recipe, scaling: Scaling) -> Mixture:
     """Fit to X, or to a sample of its rows if they are many.
 
     Part of a table takes the `scaling` of the whole, as a column may not vary in it.
     """
-    scaling = scaling or Scaling.of(X, bend=recipe.bend)
     mixture, (lows, highs) = Training(sampled(X), scaling).fit(recipe), extremes(X)
     return replace(mixture, lows=lows, highs=highs)
 

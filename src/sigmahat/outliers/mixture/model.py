@@ -12,7 +12,7 @@ from sigmahat._support.stored import stored
 from sigmahat._support.types import FloatArray, IntArray
 from sigmahat.matrix import Scatter
 from sigmahat.matrix.conditional import Conditional, DenseLaw, FactorLaw, Wanted, law_of
-from sigmahat.matrix.gaps import blocks
+from sigmahat.matrix.gaps import blocks, by_blocks
 from sigmahat.outliers.mixture.scaling import Scaling
 
 # The components' degrees of freedom. On real tables, 3 to 20 rank and fill alike.
@@ -100,7 +100,7 @@ class Mixture:
         Each component predicts a cell's median, and their mean is weighted by the
         chance that the row is theirs.
         """
-        parts = [self._fill(X[rows], errors) for rows in blocks(*X.shape)]
+        parts = by_blocks(lambda rows: self._fill(X[rows], errors), X)
         return Fills(*map(np.concatenate, zip(*parts, strict=True)))
 
     def draws(self, X: FloatArray, rng: np.random.Generator) -> FloatArray:

@@ -8,6 +8,7 @@ import numpy as np
 from sigmahat._support.stored import stored
 from sigmahat._support.types import FloatArray, IntArray
 from sigmahat.estimators.incomplete.algorithm import column_moments
+from sigmahat.matrix.gaps import by_blocks
 
 # So many quantiles show a column's shape.
 _N_QUANTILES = 100
@@ -41,14 +42,19 @@ class Scaling:
     widths: FloatArray
 
     @classmethod
-    def of(cls, X: FloatArray, *, bend: bool) -> Self:
-        """Standardise X; with `bend`, transform the columns that gain by it."""
-        none = np.empty(0, np.intp), np.empty(0), np.empty(0)
-        bends = _best_bends(X) if bend else none
-        values = cls(np.zeros(X.shape[1]), np.ones(X.shape[1]), *bends)._bent(X)
-        centres, variances = column_moments(values, np.ones(len(X)))
-        tiny = _CONSTANT_SCALE * np.where(centres == 0, 1, np.abs(centres))
-        return cls(centres, np.where(variances > 0, np.sqrt(variances), tiny), *bends)
+    def of(cls, X: FloatArray) -> Self:
+        """Standardise X, with no transform."""
+        return cls(*_moments(X), np.empty(0, np.intp), np.empty(0), np.empty(0))
+
+    def bending(self, X: FloatArray) -> Self:
+        """Add transforms to the plain scaling of X, for the columns that gain by it."""
+        bent, origins, widths = _best_bends(X)
+        if not len(bent):
+            return self
+        new = type(self)(self.centres.copy(), self.scales.copy(), bent, origins, widths)
+        parts = by_blocks(lambda rows: np.arcsinh(new._arguments(X[rows])), X)
+        new.centres[bent], new.scales[bent] = _moments(np.concatenate(parts))
+        return new
 
     def __call__(self, X: FloatArray) -> FloatArray:
         return ((self._bent(X) - self.centres) / self.scales).clip(-1e50, 1e50)
@@ -95,6 +101,12 @@ def rounding_variances(Z: FloatArray) -> FloatArray:
     steps = np.diff(np.sort(Z, axis=0), axis=0)
     least = np.where(steps > 0, steps, np.inf).min(axis=0, initial=np.inf)
     return np.minimum(_JITTER * least, 1) ** 2
+
+
+def _moments(X: FloatArray) -> tuple[FloatArray, FloatArray]:
+    centres, variances = column_moments(X, np.ones(len(X)))
+    tiny = _CONSTANT_SCALE * np.where(centres == 0, 1, np.abs(centres))
+    return centres, np.where(variances > 0, np.sqrt(variances), tiny)
 
 
 def _best_bends(X: FloatArray) -> tuple[IntArray, FloatArray, FloatArray]:
