@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from numpy.linalg import solve
 from numpy.testing import assert_allclose
 
 from benchmarks.accuracy_auto import (
@@ -13,6 +14,7 @@ from benchmarks.accuracy_auto import (
     sectors,
 )
 from sigmahat.auto.blend import Blend
+from sigmahat.auto.weights import mixed_deviances
 from sigmahat.exceptions import ZeroScaleError
 from sigmahat.matrix import LowRankPlus
 from sigmahat.matrix.cholesky import to_correlation
@@ -67,6 +69,19 @@ def test_the_weights_follow_the_structure_and_can_be_reused():
     assert sum(factor.weights_.values()) == pytest.approx(1)
     assert note(factor, "blend").facts["n_factors"] == factor.n_factors_ == 3
     assert_allclose(Blend(factor.weights_).fit(X).covariance_, factor.covariance_)
+
+
+def test_chance_correlations_among_many_columns_earn_no_weight():
+    X = gaussian(60, 3, 1) @ gaussian(3, 3000, 2) + gaussian(60, 3000)
+    assert Blend().fit(X).weights_["sparse_factor"] < 0.05
+
+
+def test_candidates_are_scored_by_the_normal_deviance():
+    parts, rows = [autoregressive(6), np.eye(6) + 1], gaussian(9, 6)
+    mixture = 0.25 * parts[0] + 0.75 * parts[1]
+    expected = np.linalg.slogdet(mixture)[1] + np.sum(rows.T * solve(mixture, rows.T))
+    found = mixed_deviances(parts, np.array([[0.25, 0.75], [1, -1]]), rows)
+    assert_allclose(found, [expected, np.inf])
 
 
 def test_a_tall_table_with_long_tails_keeps_its_sample_covariance():

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from sigmahat._support.caching import cached_property
 from sigmahat._support.types import BoolArray, FloatArray, Index, IntArray
 from sigmahat.matrix.moments import effective_counts, effective_size
 
@@ -55,7 +56,7 @@ class Sample:
             return float(len(self))
         return effective_size(self.weights)
 
-    @property
+    @cached_property
     def counts(self) -> FloatArray:
         """The effective number of rows in which each column has a value."""
         return effective_counts(self.values, self.weights)
@@ -89,7 +90,7 @@ class Sample:
 
     def with_values(self, values: FloatArray) -> Self:
         """Return other values for the same rows, such as their residuals."""
-        return replace(self, values=values)
+        return self if values is self.values else replace(self, values=values)
 
 
 def as_sample(data: Sample | FloatArray) -> Sample:

@@ -82,6 +82,7 @@ class Blend(CovarianceEstimator):
         blend, share = weighted_sum(terms), 0.0
         if parts.is_tall:
             blend, share = held_near_sample(blend, parts)
+        blend = blend.scaled(parts.scales)
         if lacking is not None:
             blend = Dense(blend.to_dense() + lacking)
         note = _blend_note(weights, parts, share)

@@ -10,7 +10,7 @@ import numpy as np
 
 from sigmahat._core.sample import Sample
 from sigmahat._support.checks import has_gaps
-from sigmahat._support.types import FloatArray
+from sigmahat._support.types import BoolArray, FloatArray
 from sigmahat.auto.parts import Parts
 from sigmahat.estimators.incomplete.algorithm import fit_em
 from sigmahat.estimators.incomplete.completion import complete_rows
@@ -26,22 +26,22 @@ _MOST_WORK = 2**19
 
 def fill(sample: Sample, n_jobs: int | None) -> tuple[Parts, FloatArray | None]:
     """Return the parts of a completed sample, and any covariance that its rows lack."""
-    X, p = sample.values, sample.values.shape[1]
+    X = sample.values
     if not has_gaps(X):
         return Parts.of(sample, n_jobs), None
-    empty = np.isnan(X)
-    weights = sample.row_weights
-    steps = math.ceil(math.log(_ERROR_LEFT, np.count_nonzero(empty) / X.size))
-    changes = np.diff(empty, axis=0, prepend=False).sum(axis=1)
-    work = p**2 + np.mean((changes + 1.0) * empty.sum(axis=1) ** 2)
-    dense = suits_dense(sample) and work <= _MOST_WORK
+    empty, weights = np.isnan(X), sample.row_weights
+    lacking = empty.sum(axis=0)
+    share = lacking.sum() / X.size
+    steps = _count_steps(share)
+    dense = suits_dense(sample) and _dense_work(empty) <= _MOST_WORK
     if dense and has_maximum(sample):
         fit = fit_em(X, weights, tol=noise_tolerance(sample), n_jobs=n_jobs)
     else:
-        # The factors are slower to settle, and their steps are cheap.
-        fit = fit_em(
-            X, weights, n_factors="auto", max_steps=3 * steps - 2, n_jobs=n_jobs
-        )
+        # Where gaps crowd into some columns, those start with a false factor of their
+        # own, which is slow to fade.
+        crowding = lacking @ (lacking - 1) / lacking.sum() / len(X)
+        most = max(steps, min(2 * _count_steps(max(share, crowding)), 3 * steps) - 2)
+        fit = fit_em(X, weights, n_factors="auto", max_steps=most, n_jobs=n_jobs)
     if not dense:
         rows = complete_rows(X, weights, fit, n_jobs)
         return Parts.of(sample.with_values(rows), n_jobs), None
@@ -54,8 +54,19 @@ def fill(sample: Sample, n_jobs: int | None) -> tuple[Parts, FloatArray | None]:
         parts = Parts.of(sample.with_values(found.values), n_jobs, near)
         if left:
             location, near = parts.location, parts.directions
-            scatter = Dense(parts.spectral().to_dense() + found.covariance)
+            shrunk = parts.spectral().scaled(parts.scales)
+            scatter = Dense(shrunk.to_dense() + found.covariance)
     return parts, found.covariance
+
+
+def _count_steps(empty_share: float) -> int:
+    return math.ceil(math.log(_ERROR_LEFT, empty_share))
+
+
+def _dense_work(empty: BoolArray) -> float:
+    changes = np.diff(empty, axis=0, prepend=False).sum(axis=1)
+    solves = (changes + 1.0) @ empty.sum(axis=1) ** 2
+    return float(empty.shape[1] ** 2 + solves / len(empty))
 
 
 def noise_tolerance(sample: Sample) -> float:

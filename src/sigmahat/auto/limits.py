@@ -20,7 +20,7 @@ def held_near_sample(blend: Scatter, parts: Parts) -> tuple[Scatter, float]:
     Held-out rows would shrink away what a few rare values or a crash contribute,
     though that belongs to the covariance. So the noise is that of a normal sample.
     """
-    sample = made_definite(parts.covariance.scaled(parts.scales).to_dense())
+    sample = made_definite(parts.covariance.to_dense())
     correlation, scales = to_correlation(sample.matrix)
     n, moves = (
         parts.sample.n_effective,

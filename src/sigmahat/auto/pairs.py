@@ -18,6 +18,7 @@ from sigmahat.auto.parts import Parts, sparse_entries
 from sigmahat.estimators.shrinkage.leave_one_out import LEAST_SHARE
 from sigmahat.matrix import Dense, Estimate, LowRankPlus, Scatter, Sparse
 from sigmahat.matrix.moments import centre, variances
+from sigmahat.matrix.sparse import entry_rows
 
 # A pair is close if, beyond the factors, its correlation is surely above this.
 _CLOSE = 0.7
@@ -83,18 +84,16 @@ def close_pairs(sample: Sample, parts: Parts) -> IntArray:
 
     No leader follows another, which keeps the mixing as sparse as the pairs.
     """
-    scales, threshold, correlation = parts.thresholded
+    scales, (threshold, correlation) = parts.residuals.scales, parts.thresholded
     # Among equally full columns, the one that the factors explain best leads.
     ranks = np.argsort(np.lexsort([scales, -sample.counts]))
-    entries, own = correlation.matrix.tocoo(), np.arange(len(scales))
-    sizes = np.abs(entries.data) + threshold
+    rows, columns = entry_rows(correlation.matrix), correlation.matrix.indices
+    sizes, own = np.abs(correlation.matrix.data) + threshold, np.arange(len(scales))
     # Filling halves the correlation of a column that is only a quarter as long.
-    (links,) = np.nonzero(
-        (sizes > _CLOSE / 2) & (ranks[entries.col] < ranks[entries.row])
-    )
+    (links,) = np.nonzero((sizes > _CLOSE / 2) & (ranks[columns] < ranks[rows]))
     links = links[np.argsort(-sizes[links])]
-    followers, closest = np.unique(entries.row[links], return_index=True)
-    pairs = np.column_stack([entries.col[links[closest]], followers])
+    followers, closest = np.unique(rows[links], return_index=True)
+    pairs = np.column_stack([columns[links[closest]], followers])
     pairs = pairs[_are_close(sample, parts, pairs)]
 
     leaders = own.copy()
@@ -109,7 +108,7 @@ def _are_close(sample: Sample, parts: Parts, pairs: IntArray) -> BoolArray:
     """Judge each pair by what the factors leave of it, in the rows that it shares."""
     if not len(pairs):
         return np.zeros(0, bool)
-    vectors = parts.leading[1][:, : parts.n_factors]
+    vectors = parts.factors[1]
     scores, observed = parts.root @ vectors, ~np.isnan(sample.values[:, pairs.T])
     shared = observed.all(axis=1)
     x, y = ((parts.root[:, j] - scores @ vectors[j].T) * shared for j in pairs.T)

@@ -7,25 +7,31 @@ from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csr_array
 
-from sigmahat._core.base import estimate_with
 from sigmahat._core.sample import Sample
 from sigmahat._support.caching import cached_property
-from sigmahat._support.products import TILE
-from sigmahat._support.types import FloatArray
+from sigmahat._support.products import TILE, product
+from sigmahat._support.types import FloatArray, Index
 from sigmahat.estimators.factor.count import MOST_FACTORS, count_factors
-from sigmahat.estimators.shrinkage import LinearShrinkage
 from sigmahat.estimators.shrinkage.leave_one_out import (
     LEAST_SHARE,
     held_out_eigenvalues,
 )
-from sigmahat.estimators.shrinkage.spectrum import above_rounding, with_eigenvalues
+from sigmahat.estimators.shrinkage.linear import best_weight
+from sigmahat.estimators.shrinkage.spectrum import (
+    above_rounding,
+    smaller_product,
+    with_eigenvalues,
+)
+from sigmahat.estimators.shrinkage.targets import identity
 from sigmahat.estimators.sparse.definite import first_definite
-from sigmahat.estimators.sparse.entries import Entries, Scaling, entries_of
+from sigmahat.estimators.sparse.entries import Entries, MatrixEntries, Scaling
 from sigmahat.estimators.sparse.rules import RULES
 from sigmahat.matrix import Dense, Gram, LowRankPlus, Scatter, Sparse
+from sigmahat.matrix.definite import clears
 from sigmahat.matrix.moments import covariance_root
+from sigmahat.matrix.scatter import EVERY, leading_eigenpairs
 from sigmahat.matrix.subspace import leading_spectrum
 from sigmahat.outliers.rows.fit import ROWS_PER_COLUMN
 
@@ -35,12 +41,12 @@ _LEAST_UNIQUENESS = 0.01
 _LEAST_RESIDUAL_EIGENVALUE = 0.2
 
 
-class Residual(NamedTuple):
-    """Standard deviations, and correlations that were moved `threshold` towards 0."""
+class Components(NamedTuple):
+    """The eigenpairs that are not zero, and each row's score along each vector."""
 
-    scales: FloatArray
-    threshold: float
-    correlation: Sparse
+    values: FloatArray
+    vectors: FloatArray
+    scores: FloatArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,23 +54,24 @@ class Parts:
     """A complete sample in units of what factors leave of each column.
 
     There the noise is as near to spherical as it can be made, which the parts need.
+    They are all in these units, which ``scaled(scales)`` undoes.
 
     Attributes
     ----------
     root : ndarray of shape (n, p)
         The root of the sample covariance, divided by `scales`.
-    leading : tuple of ndarray
-        Its first eigenvalues and eigenvectors.
-    n_factors : int
-        How many of those stand clear of the rest.
+    near : ndarray of shape (p, k)
+        Vectors that are close to its leading ones.
+    most_factors : int
+        The factors that set the units.
     """
 
     sample: Sample
     location: FloatArray
     scales: FloatArray
     root: FloatArray
-    leading: tuple[FloatArray, FloatArray]
-    n_factors: int
+    near: FloatArray
+    most_factors: int
     n_jobs: int | None
 
     @classmethod
@@ -80,20 +87,12 @@ class Parts:
         most = count_factors(values, sample.n_effective, len(scales))
         squares = vectors[:, :most] ** 2
         # A column helped to fit the factors, so its residual is short of its leverage.
-        freedom = (1 - squares.sum(axis=1)).clip(_LEAST_UNIQUENESS)
-        unique = ((1 - squares @ values[:most]) / freedom).clip(
-            _LEAST_UNIQUENESS
-        ) ** 0.5
-        if most:
-            root /= unique
-            near = vectors * unique[:, None]
-            values, vectors = leading_spectrum(root, MOST_FACTORS + 1, near)
-        # A smooth spectrum is better left to the threshold, so count to the last gap.
-        gaps = np.flatnonzero(values[:most] > 2 * values[1 : most + 1])
-        count = int(gaps.max(initial=-1)) + 1
-        return cls(
-            sample, location, scales * unique, root, (values, vectors), count, n_jobs
-        )
+        freedom = np.maximum(1 - squares.sum(axis=1), _LEAST_UNIQUENESS)
+        unique = np.maximum((1 - squares @ values[:most]) / freedom, _LEAST_UNIQUENESS)
+        unique **= 0.5
+        root /= unique
+        near = vectors * unique[:, None]
+        return cls(sample, location, scales * unique, root, near, most, n_jobs)
 
     @property
     def is_tall(self) -> bool:
@@ -102,67 +101,117 @@ class Parts:
 
     @property
     def directions(self) -> FloatArray:
-        """The weights that take a row to its leading components."""
-        return self.leading[1] / self.scales[:, None]
+        """The weights that take a row to about its leading components."""
+        return self.near / self.scales[:, None]
 
     @cached_property
     def covariance(self) -> Scatter:
-        """The sample covariance in these units, in the smaller of its two forms."""
+        """The sample covariance, in the smaller of its two forms."""
         gram = Gram(self.root)
-        return gram if len(self.root) <= gram.size else Dense(gram.to_dense())
+        return gram if len(self.root) < gram.size else Dense(gram.to_dense())
+
+    @cached_property
+    def components(self) -> Components:
+        """The whole spectrum, which is most of the work on a large table."""
+        (n, p), root = self.root.shape, self.root
+        values, axes = leading_eigenpairs(smaller_product(self.covariance), n - 1)
+        values = above_rounding(values, p, n - 1)
+        axes, lengths = axes[:, : len(values)], np.sqrt(values)
+        if n < p:
+            return Components(values, product(root.T, axes / lengths), axes * lengths)
+        return Components(values, axes, product(root, axes))
+
+    @cached_property
+    def factors(self) -> tuple[FloatArray, FloatArray]:
+        """The leading eigenpairs that stand clear of the rest."""
+        if min(self.root.shape) <= TILE:
+            values, vectors, _ = self.components
+        else:
+            values, vectors = leading_spectrum(self.root, MOST_FACTORS + 1, self.near)
+        # A smooth spectrum is better left to the threshold, so count to the last gap.
+        first = values[: self.most_factors + 1]
+        (gaps,) = (first[:-1] > 2 * first[1:]).nonzero()
+        count = gaps[-1] + 1 if len(gaps) else 0
+        return values[:count], vectors[:, :count]
+
+    @property
+    def n_factors(self) -> int:
+        return len(self.factors[0])
 
     def spectral(self) -> Scatter:
         """Return the sample eigenvectors with their held-out variances."""
-        values, vectors = self.covariance.spectrum(len(self.root) - 1)
-        rank = len(above_rounding(values, len(vectors), len(self.root) - 1))
-        values, vectors = values[:rank], vectors[:, :rank]
-        shrunk = held_out_eigenvalues(self.root, values, vectors, self.sample.weights)
+        values, vectors, scores = self.components
+        shrunk = held_out_eigenvalues(self.root, values, scores, self.sample.weights)
         # What a factor loses out of sample lies along the true factor, not elsewhere.
         shrunk[: self.n_factors] = values[: self.n_factors]
         if self.is_tall:  # a relation that holds in so many rows is exact
-            shrunk[rank:] = 0
-        shrunk = shrunk.clip(LEAST_SHARE * shrunk.mean())
-        return with_eigenvalues(vectors, shrunk).scaled(self.scales)
+            shrunk[len(values) :] = 0
+        least = LEAST_SHARE * shrunk.sum() / len(shrunk)
+        return with_eigenvalues(vectors, np.maximum(shrunk, least))
 
     @cached_property
-    def thresholded(self) -> Residual:
-        """What the factors leave, with its correlations soft-thresholded."""
-        count, totals = self.n_factors, self.covariance.diagonal()
-        loadings = self.leading[1][:, :count] * np.sqrt(self.leading[0][:count])
-        residual = LowRankPlus(loadings, self.covariance, n_negative=count)
-        scales = np.sqrt(np.maximum(residual.diagonal(), LEAST_SHARE * totals))
-        how = Scaling("correlation", len(scales), has_factors=count > 0)
-        entries = entries_of(residual, scales, self.sample.n_effective, how)
+    def residuals(self) -> MatrixEntries:
+        """What the factors leave: its standard deviations and correlations."""
+        (values, vectors), totals = self.factors, self.covariance.diagonal()
+        left = np.maximum(totals - vectors**2 @ values, LEAST_SHARE * totals) ** 0.5
+        rest = LowRankPlus(vectors * np.sqrt(values), self.covariance, len(values))
+        how = Scaling("correlation", len(left), has_factors=len(values) > 0)
+        return MatrixEntries(left, self.sample.n_effective, how, rest.scaled(1 / left))
+
+    @cached_property
+    def thresholded(self) -> tuple[float, Sparse]:
+        """A threshold, and the residual correlations moved that far towards 0."""
+        thresholds = _rising(_least_threshold(self.residuals))
         rule, floor = RULES["soft"], _LEAST_RESIDUAL_EIGENVALUE
-        found = first_definite(entries, _thresholds(entries), rule, floor, self.n_jobs)
-        return Residual(scales, *found)
+        return first_definite(self.residuals, thresholds, rule, floor, self.n_jobs)
 
     def sparse_factor(self) -> LowRankPlus:
         """Return POET: the distinct factors, and the thresholded residual."""
-        count, totals = self.n_factors, self.covariance.diagonal()
-        values, vectors = self.leading[0][:count], self.leading[1][:, :count]
+        return self._with_factors(self.thresholded[1], EVERY)
+
+    def sparse_factor_like(self, whole: "Parts", columns: Index) -> LowRankPlus:
+        """Return a fold's POET on a few columns, from the threshold of its `whole`."""
+        rate, n = whole.residuals.scaling.rate, whole.sample.n_effective
+        least = whole.thresholded[0] * rate(self.sample.n_effective) / rate(n)
+        correlation = self.residuals.correlation.block(columns, columns)
+        for threshold in _rising(least):
+            matrix = correlation - correlation.clip(-threshold, threshold)
+            np.fill_diagonal(matrix, 1.0)
+            if clears(matrix, _LEAST_RESIDUAL_EIGENVALUE):
+                break
+        return self._with_factors(Dense(matrix), columns)
+
+    def _with_factors(self, correlation: Scatter, columns: Index) -> LowRankPlus:
+        (values, vectors), totals = self.factors, self.covariance.diagonal()
         # Sample factors absorb some of the noise, which belongs to the residual.
-        noise = (totals.sum() - values.sum()) / (len(totals) - count)
-        loadings = vectors * np.sqrt((values - noise).clip(0))
-        scales, _, correlation = self.thresholded
-        left = np.maximum(totals - (loadings**2).sum(axis=1), scales**2)
-        residual = correlation.scaled(self.scales * np.sqrt(left))
-        return LowRankPlus(loadings * self.scales[:, None], residual)
+        noise = (totals.sum() - values.sum()) / (len(totals) - len(values))
+        common = np.maximum(values - noise, 0)
+        left = np.maximum(totals - vectors**2 @ common, self.residuals.scales**2)
+        residual = correlation.scaled(np.sqrt(left[columns]))
+        return LowRankPlus(vectors[columns] * np.sqrt(common), residual)
 
     def linear(self) -> Scatter:
         """Return Ledoit and Wolf's shrinkage of the correlations towards zero."""
-        return estimate_with(LinearShrinkage(), self.sample).scatter
+        scales = np.sqrt(self.covariance.diagonal())
+        correlation = self.covariance.scaled(1 / scales)
+        target, n = identity(correlation), self.sample.n_effective
+        weight = best_weight(correlation, target, (self.root, scales), n)
+        return target.mixed(correlation, weight).scaled(scales)
 
 
-def _thresholds(entries: Entries) -> Iterator[float]:
-    """Yield rising thresholds, from one at which a wide result is really sparse."""
+def _least_threshold(entries: Entries) -> float:
+    """Return the threshold to try first, at which a wide result is really sparse."""
     least = 0.75 * entries.scaling.rate(entries.n_samples)
     if entries.size > 2 * TILE:
         some = entries.marginal(slice(None, None, entries.size // TILE))
         levels = np.sort(some.surviving(least).levels)[::-1]
         allowed = 50 * some.size**2 // entries.size  # 100 neighbours for each column
         least = levels[allowed] if allowed < len(levels) else least
-    return (float(least * 1.2**step) for step in itertools.count())
+    return float(least)
+
+
+def _rising(threshold: float) -> Iterator[float]:
+    return (threshold * 1.2**step for step in itertools.count())
 
 
 def weighted_sum(terms: list[tuple[float, Scatter]]) -> Scatter:
@@ -181,4 +230,5 @@ def sparse_entries(residual: Scatter) -> csr_array:
     """Return a sparse or diagonal scatter as a sparse array."""
     if isinstance(residual, Sparse):
         return residual.matrix
-    return diags_array(residual.diagonal(), format="csr")
+    places = np.arange(residual.size + 1, dtype=np.int32)
+    return csr_array((residual.diagonal(), places[:-1], places), residual.shape)

@@ -4,14 +4,17 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import blas, lapack
 
-from sigmahat._core.folds import Fold, interleaved_folds
+from sigmahat._core.folds import Fold, Split, interleaved_folds
 from sigmahat._core.sample import Sample
 from sigmahat._core.tuning import N_FOLDS
-from sigmahat._support.products import TILE
-from sigmahat._support.types import FloatArray, IntArray
+from sigmahat._support.products import TILE, product
+from sigmahat._support.types import FloatArray, Index, IntArray
 from sigmahat.auto.parts import Parts
-from sigmahat.matrix import Dense, Scatter
+from sigmahat.estimators.shrinkage.leave_one_out import LEAST_SHARE
+from sigmahat.matrix import Gram
+from sigmahat.matrix.scatter import EVERY
 
 # With fewer rows or columns, the noise in tuning costs more than a blend gains.
 _LEAST_TO_TUNE = 10
@@ -51,42 +54,74 @@ def tune_weights(whole: Parts) -> Weights:
     # Every fifth row, so that a column that starts late has rows on both sides.
     splits = interleaved_folds(len(whole.sample), N_FOLDS)
     splits = splits[: math.ceil(_TUNING_WORK / (n * p * (p + 100)))]
-    folds = (Fold.of(whole.sample, split) for split in splits)
-    deviances = np.mean([_deviances(fold, whole, candidates) for fold in folds], axis=0)
-    # In a very wide table, a slight gain is not worth a full decomposition.
-    if p > 2 * TILE and deviances[0] - deviances.min() < TILE / n / 4:
-        return Weights(0.0, 1.0)
+    deviances = np.mean([_deviances(whole, candidates, each) for each in splits], 0)
     # The mean of the candidates that come close is safer than the winner alone.
     shares = np.exp((deviances.min() - deviances) * n / _TEMPERATURE)
     _, sparse, linear = (100 * shares @ candidates / shares.sum()).round().tolist()
     return Weights(max(0, 100 - sparse - linear) / 100, sparse / 100, linear / 100)
 
 
-def _deviances(fold: Fold, whole: Parts, candidates: FloatArray) -> FloatArray:
-    """Return the mean normal deviance of the held-out rows under each candidate."""
-    parts = Parts.of(fold.training, whole.n_jobs, whole.directions[fold.columns])
-    sparse = parts.sparse_factor()
-    scatters = [parts.spectral(), sparse]
+def _deviances(whole: Parts, candidates: FloatArray, split: Split) -> FloatArray:
+    """Return the held-out rows' mean normal deviances, but for a common term."""
+    fold, columns, scored = _fold(whole, split)
+    parts = Parts.of(fold.training, None, whole.directions[columns])
+    blocks = [
+        parts.spectral().block(scored, scored),
+        parts.sparse_factor_like(whole, scored).to_dense(),
+    ]
     if candidates[:, 2].any():
-        scatters.append(parts.linear())
-    scored = _neighbours(sparse.residual) if sparse.size > TILE else slice(None)
-    centred = (fold.held_out.values - parts.location)[:, scored]
-    blocks = np.array([scatter.block(scored, scored).ravel() for scatter in scatters])
-    deviances = np.empty(len(candidates))
-    for k, shares in enumerate(candidates[:, : len(blocks)]):
-        blend = Dense((shares @ blocks).reshape(centred.shape[1], -1))
-        distances = blend.squared_distances(centred)
-        deviances[k] = blend.logdet() + fold.held_out.mean(distances)
-    return deviances
+        blocks.append(parts.linear().to_dense())
+    rows = ((fold.held_out.values - parts.location) / parts.scales)[:, scored]
+    rows *= np.sqrt(fold.held_out.row_weights / fold.held_out.total_weight)[:, None]
+    return mixed_deviances(blocks, candidates[:, : len(blocks)], rows)
 
 
-def _neighbours(residual: Scatter, size: int = 5) -> IntArray:
-    """Return a tile of columns: evenly spaced ones, with those they are most tied to.
+def mixed_deviances(
+    matrices: list[FloatArray], candidates: FloatArray, rows: FloatArray
+) -> FloatArray:
+    """Return ``log det S + tr(rows @ inv(S) @ rows.T)`` for each mixture S."""
+    p, rows = rows.shape[1], np.asfortranarray(rows)
+    entries = np.reshape(matrices, (len(matrices), -1))
+    pivots, squares = np.ones((len(candidates), p)), np.full(len(candidates), np.inf)
+    # These are most of the factorisations in a fit, so they go to LAPACK directly.
+    for k, shares in enumerate(candidates):
+        mixture = np.dot(shares, entries).reshape(p, p).T
+        lower, failed = lapack.dpotrf(mixture, lower=1, clean=0, overwrite_a=1)
+        if not failed:
+            whitened = blas.dtrsm(1, lower, rows, side=1, lower=1, trans_a=1).ravel("K")
+            pivots[k], squares[k] = lower.diagonal(), np.dot(whitened, whitened)
+    return 2 * np.log(pivots).sum(axis=1) + squares
 
-    A likelihood needs a dense factor, so a wide table is scored on these. Columns
-    drawn blindly would rarely include both ends of a sparse correlation.
+
+def _fold(whole: Parts, split: Split) -> tuple[Fold, IntArray, Index]:
+    """Return a fold, its columns in the whole, and those of its own to score.
+
+    A likelihood needs a dense factor, so a wide table is scored on a tile of columns.
     """
-    seeds = np.linspace(0, residual.size - 1, TILE // size, dtype=int)
-    ties = np.abs(residual.block(seeds, slice(None))) / np.sqrt(residual.diagonal())
-    nearest = np.argpartition(-ties, size, axis=1)[:, :size]
-    return np.unique(nearest[np.take_along_axis(ties, nearest, axis=1) > 0])
+    p = len(whole.scales)
+    if p <= TILE:
+        fold = Fold.of(whole.sample, split)
+        return fold, fold.columns, EVERY
+    tile = _neighbours(whole, split[0])
+    # Alone, those would show the spectral part that their chance correlations recur.
+    columns = np.union1d(tile, np.arange(0, p, 8))
+    fold = Fold.of(whole.sample.columns(columns), split)
+    columns = columns[fold.columns]
+    return fold, columns, np.flatnonzero(np.isin(columns, tile))
+
+
+def _neighbours(whole: Parts, rows: IntArray, size: int = 5) -> IntArray:
+    """Return evenly spaced columns, and those whose residuals in `rows` are most alike.
+
+    Columns drawn blindly would rarely include both ends of a sparse correlation.
+    """
+    root, kept = whole.root, np.isin(np.arange(len(whole.root)), rows) * 1.0
+    # The other rows get no say even in a mean or a scale, or they would favour a part.
+    design = np.column_stack([whole.sample.row_weights**0.5, root @ whole.factors[1]])
+    basis = np.linalg.qr(design * kept[:, None])[0]
+    fitted = basis.T @ root
+    squares = np.einsum("i,ij,ij->j", kept, root, root) - Gram(fitted).diagonal()
+    seeds = np.linspace(0, len(squares) - 1, TILE // size, dtype=int)
+    ties = product(root[:, seeds].T * kept, root) - fitted[:, seeds].T @ fitted
+    ties = ties**2 / squares.clip(LEAST_SHARE)
+    return np.unique(np.argpartition(-ties, size, axis=1)[:, :size])

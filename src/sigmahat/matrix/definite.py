@@ -20,7 +20,7 @@ ROUNDING = 1e-10
 def clears(matrix: FloatArray, floor: float) -> bool:
     """Tell whether all eigenvalues, on the correlation scale, are above `floor`."""
     shifted = np.array(matrix).T
-    shifted[np.diag_indices_from(shifted)] *= 1 - floor
+    np.fill_diagonal(shifted, (1 - floor) * matrix.diagonal())
     lower, failed = lapack.dpotrf(shifted, lower=True, clean=False, overwrite_a=True)
     pivots = lower.diagonal() ** 2
     return not failed and bool((pivots > LEAST_PIVOT * matrix.diagonal()).all())

@@ -87,6 +87,10 @@ class Diagonal(Scatter):
     def __matmul__(self, right: FloatArray) -> FloatArray:
         return (right.T * self.variances).T
 
+    def to_dense(self) -> FloatArray:
+        self._check_fits()
+        return np.diag(self.variances)
+
     def dense_inverse(self) -> FloatArray:
         return Diagonal(self.solve(np.ones(self.size))).to_dense()
 

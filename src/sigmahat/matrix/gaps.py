@@ -56,8 +56,9 @@ class Gaps:
         self.empty, self.runs = empty, np.cumsum(new) - 1
         self._firsts = np.flatnonzero(new)
         changes = np.diff(empty[new].view(np.int8), axis=0, prepend=np.int8(0))
-        # BLAS multiplies about ten times as fast as a sparse matrix does.
-        crowded = 10 * np.count_nonzero(changes) > changes.size
+        # BLAS multiplies about ten times as fast as a sparse matrix does, and is done
+        # with a small block before one is made.
+        crowded = 10 * np.count_nonzero(changes) + 2**15 > changes.size
         self._changes = changes if crowded else csr_array(changes, dtype=np.float64)
 
     def sum_by_run(self, per_column: FloatArray) -> FloatArray:

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg
 
 from sigmahat._support.caching import cached_property
-from sigmahat._support.products import product
+from sigmahat._support.products import cross_product, product
 from sigmahat._support.stored import stored
 from sigmahat._support.types import FloatArray, Index, IntArray
 from sigmahat.exceptions import SingularError
@@ -53,6 +53,15 @@ class LowRankPlus(Scatter):
         if self.n_negative:
             entries -= left[:, k:] @ right[:, k:].T
         entries += self.residual.block(rows, columns)
+        return entries
+
+    def to_dense(self) -> FloatArray:
+        self._check_fits()
+        k = self.loadings.shape[1] - self.n_negative
+        entries = cross_product(self.loadings[:, :k].T)
+        if self.n_negative:
+            entries -= cross_product(self.loadings[:, k:].T)
+        entries += self.residual.to_dense()
         return entries
 
     def marginal(self, columns: IntArray) -> Scatter:

@@ -123,7 +123,7 @@ def leading_eigenpairs(
 ) -> tuple[FloatArray, FloatArray]:
     """Return a symmetric array's largest eigenvalues, descending, and their vectors."""
     size = len(matrix)
-    if count is None or not 0 < count < size // 4:
+    if count is None or not 0 < count < size // 8:
         values, vectors = np.linalg.eigh(matrix)
     else:
         values, vectors = scipy.linalg.eigh(

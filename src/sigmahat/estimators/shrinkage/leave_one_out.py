@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from scipy.optimize import isotonic_regression
 
+from sigmahat._support.products import product
 from sigmahat._support.types import FloatArray
 
-_GRID_POINTS = 32
-_ROWS_AT_ONCE = 1024
+_GRID = np.linspace(0, 1, 32)
 # The eigenvalue of rank j from the bottom rests on about |n - p| + 2j degrees of
 # freedom. Those with fewer than this are pooled.
 _LEAST_FREEDOM = 40
@@ -28,22 +28,22 @@ _RELATION_GAP = 10
 def held_out_eigenvalues(
     root: FloatArray,
     sample: FloatArray,
-    vectors: FloatArray,
+    scores: FloatArray,
     weights: FloatArray | None = None,
 ) -> FloatArray:
     """Return p shrunk eigenvalues, descending, with the same sum as the sample's.
 
-    `sample` and `vectors` are the nonzero eigenpairs of ``root.T @ root``, and
-    `root` is the `covariance_root` of rows with these `weights`.
+    `root` is the `covariance_root` of rows with these `weights`, `sample` the nonzero
+    eigenvalues of ``root.T @ root``, and `scores` the rows along their vectors.
     """
-    size, rank = vectors.shape
-    squares, shares = _squared_scores(root, vectors, weights)
+    size, rank = root.shape[1], len(sample)
+    squares, shares = _squared_scores(root, scores, weights)
     # Light rows leave gaps in a spectrum too, which are no relations.
     related = weights is None and size >= len(root)
     free = free_rows(sample, len(squares)) if related else len(squares)
     if free < len(squares):
         rank, sample = free - 1, sample[: free - 1]
-        squares = _remixed_squares(root @ vectors[:, :rank], sample)
+        squares = _remixed_squares(scores[:, :rank], sample)
     dof = len(squares) - 1
     if weights is None:
         shares = np.full(dof + 1, 1 / (dof + 1))
@@ -63,12 +63,12 @@ def held_out_eigenvalues(
         outside = _variance_outside(squares, sample) / (size - rank + 1)
         values[rank:] = found[0] if pooled and rank == dof else outside
     values = isotonic_regression(values, increasing=False).x
-    values *= sample.sum() / values.sum()
-    return np.maximum(values, LEAST_SHARE * values.mean())
+    total = sample.sum()
+    return np.maximum(values * (total / values.sum()), LEAST_SHARE * total / size)
 
 
 def _squared_scores(
-    root: FloatArray, vectors: FloatArray, weights: FloatArray | None
+    root: FloatArray, scores: FloatArray, weights: FloatArray | None
 ) -> tuple[FloatArray, FloatArray]:
     """Return what each row adds along each eigenvector, and its share of the weight.
 
@@ -77,12 +77,11 @@ def _squared_scores(
     n, size = root.shape
     shares = np.full(n, 1 / n) if weights is None else weights / weights.sum()
     copies = np.ones(n, np.intp)
-    if weights is None and vectors.shape[1] < n - 1 < size:
+    if weights is None and scores.shape[1] < n - 1 < size:
         # A copy of a row would explain it fully, so copies are left out together.
-        root, copies = np.unique(root, axis=0, return_counts=True)
-        shares = copies / n
-    squares = root @ vectors
-    squares *= squares
+        _, firsts, copies = np.unique(root, True, return_counts=True, axis=0)
+        scores, shares = scores[firsts], copies / n
+    squares = scores * scores
     squares *= (copies / (1 - shares))[:, None]
     return squares, shares
 
@@ -110,11 +109,13 @@ def _remixed_squares(scores: FloatArray, sample: FloatArray) -> FloatArray:
 
 def _thinned(ascending: FloatArray) -> FloatArray:
     """Return the eigenvalues on either side of each point of an even grid in log λ."""
-    if len(ascending) <= _GRID_POINTS:
+    if len(ascending) <= len(_GRID):
         return ascending
-    grid = np.geomspace(ascending[0], ascending[-1], _GRID_POINTS)
+    grid = ascending[0] * (ascending[-1] / ascending[0]) ** _GRID
     above = np.searchsorted(ascending, grid).clip(1, len(ascending) - 1)
-    return ascending[np.union1d(above - 1, above)]
+    chosen = np.zeros(len(ascending), bool)
+    chosen[above - 1] = chosen[above] = True
+    return ascending[chosen]
 
 
 def _held_out_variances(
@@ -149,18 +150,17 @@ def _bump_sums(
     squares: FloatArray, shares: FloatArray, sample: FloatArray, z: Any
 ) -> FloatArray:
     """Return the held-out variance and the count of eigenvectors under each bump."""
+    from sigmahat._kernels.resolvents import add_left_out  # Numba loads slowly
+
     resolvent = 1 / (sample[:, None] - z)
-    # Viewed as pairs of reals, complex numbers need only a real matrix product.
-    powers = np.hstack([resolvent, resolvent**2]).view(np.float64)
-    variance, count = np.zeros_like(z), resolvent.sum(axis=0)
-    for start in range(0, len(squares), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
-        forms = (squares[rows] @ powers).view(np.complex128)
-        first, second = np.hsplit(forms, 2)
-        gain = 1 / (1 - first)
-        variance += np.einsum("ij,ij->j", first, gain)
-        count += shares[rows] @ (second * gain)
-    return (z * np.array([variance, count])).imag / np.sin(np.angle(z))
+    powers = np.concatenate([resolvent, resolvent**2], axis=1)
+    # With their parts side by side, complex numbers need only a real matrix product.
+    forms = product(squares, np.concatenate([powers.real, powers.imag], axis=1))
+    parts = np.zeros((4, len(z)))
+    add_left_out(forms.reshape(len(forms), 4, -1), shares, parts)
+    sums = parts[:2] + 1j * parts[2:]
+    sums[1] += resolvent.sum(axis=0)
+    return (z * sums).imag * (np.abs(z) / z.imag)
 
 
 def _variance_outside(squares: FloatArray, sample: FloatArray) -> float:

@@ -99,9 +99,9 @@ class LinearShrinkage(CovarianceEstimator):
         if self.shrinkage != "auto":
             weight = check_number("shrinkage", self.shrinkage, 0, 1)
         elif needs_rows and root is not None:
-            weight = _best_weight(scatter, target, (root, scales), pilot.n_effective)
+            weight = best_weight(scatter, target, (root, scales), pilot.n_effective)
         else:
-            weight = _best_weight(scatter, target, None, _pair_counts(sample, pilot))
+            weight = best_weight(scatter, target, None, _pair_counts(sample, pilot))
             if self.method != "oas":
                 text = "Measured the noise as OAS does, for want of fourth moments."
                 notes.append(Note("method", text))
@@ -110,7 +110,7 @@ class LinearShrinkage(CovarianceEstimator):
         return repair_estimate(estimate) if root is None else estimate
 
 
-def _best_weight(
+def best_weight(
     scatter: Scatter,
     target: Target,
     rows: tuple[FloatArray, FloatArray] | None,
@@ -137,7 +137,7 @@ def _best_weight(
         return 0.0
     if noise <= 1e-14 * squares and rows is not None:
         # Rows that are all +y or -y show no noise, and would stay singular.
-        return _best_weight(scatter, target, None, counts)
+        return best_weight(scatter, target, None, counts)
     return float(np.clip(noise / distance, 0, 1))
 
 

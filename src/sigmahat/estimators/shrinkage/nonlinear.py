@@ -111,9 +111,8 @@ class NonlinearShrinkage(CovarianceEstimator):
         if whole_rows and (weighted or crushed):
             method = "loo"
         if method == "loo" and root is not None and whole_rows:
-            shrunk = held_out_eigenvalues(
-                root / scales, spectrum, vectors, sample.weights
-            )
+            scores = root @ (vectors / scales[:, None])
+            shrunk = held_out_eigenvalues(root, spectrum, scores, sample.weights)
         else:
             method, notes = _usable_method(method, pilot, rank, dof)
             shrunk = _shrink_eigenvalues(spectrum, size, dof, method)

@@ -6,6 +6,7 @@ import numpy as np
 
 from sigmahat._core.sample import Sample
 from sigmahat._support.notes import Note
+from sigmahat._support.products import cross_product
 from sigmahat._support.types import FloatArray
 from sigmahat.estimators.pilot.empirical import fit_pilot, rows_are_costly
 from sigmahat.matrix import Dense, Diagonal, Estimate, Gram, LowRankPlus, Scatter
@@ -47,7 +48,7 @@ def fit_sample_like(
 def smaller_product(scatter: Scatter) -> FloatArray:
     """Return the matrix, or its n x n twin, which has the same nonzero eigenvalues."""
     root = scatter.wide_root()
-    return scatter.to_dense() if root is None else root @ root.T
+    return scatter.to_dense() if root is None else cross_product(root.T)
 
 
 def above_rounding(eigenvalues: FloatArray, size: int, dof: int) -> FloatArray:
@@ -62,8 +63,9 @@ def with_eigenvalues(vectors: FloatArray, values: FloatArray) -> Scatter:
     values, rest = values[:rank], values[-1]
     if rank == size:
         half = vectors * np.sqrt(values)
-        return Dense(half @ half.T)
-    order = np.argsort(values < rest, kind="stable")
-    loadings = vectors[:, order] * np.sqrt(np.abs(values[order] - rest))
+        return Dense(cross_product(half.T))
+    loadings = vectors * np.sqrt(np.abs(values - rest))
     n_negative = int(np.count_nonzero(values < rest))
+    if n_negative:
+        loadings = loadings[:, np.argsort(values < rest, kind="stable")]
     return LowRankPlus(loadings, Diagonal(np.full(size, rest)), n_negative)
