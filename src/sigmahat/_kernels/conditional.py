@@ -9,7 +9,6 @@ bottom, and are factorised once for all of them.
 import math
 
 from sigmahat._kernels.jit import reordering_kernel
-from sigmahat._kernels.products import dot
 from sigmahat._support.types import FloatArray, IntArray
 
 
@@ -58,10 +57,9 @@ def condition_rows(
             for k in range(rows.shape[1]):
                 total += precision[j, k] * rows[i, k]
             left[a] = -total
-        _multiply(work, left, depth, right)
-        _combine(work, right, depth, left)
+        _solve(work, left, depth, right)
         for a in range(depth):
-            rows[i, cells[a]] = left[a]
+            rows[i, cells[a]] = right[a]
 
         if variances.size:
             for a in range(depth):
@@ -125,24 +123,26 @@ def _extend(
     j = cells[a]
     for b in range(a):
         left[b] = precision[j, cells[b]]
-    _multiply(U, left, a, right)
     whole = precision[j, j]
-    pivot = max(whole - dot(right, right, a), 1e-16 * whole)  # despite rounding
-    _combine(U, right, a, left)
+    pivot = max(whole - _solve(U, left, a, right), 1e-16 * whole)  # despite rounding
     U[a, a] = scale = 1 / math.sqrt(pivot)
     for b in range(a):
-        U[a, b] = -scale * left[b]
+        U[a, b] = -scale * right[b]
     return math.log(pivot)
 
 
 @reordering_kernel
-def _multiply(U: FloatArray, vector: FloatArray, count: int, out: FloatArray) -> None:
-    """Set ``out[:count]`` to ``U @ vector``, on the first `count` rows of U."""
+def _solve(U: FloatArray, vector: FloatArray, count: int, out: FloatArray) -> float:
+    """Set `out` to ``U.T @ U @ vector`` on `count` cells; return ``vector @ out``."""
+    square = 0.0
     for a in range(count):
-        total = 0.0
+        total = out[a] = 0.0
         for b in range(a + 1):
             total += U[a, b] * vector[b]
-        out[a] = total
+        for b in range(a + 1):
+            out[b] += total * U[a, b]
+        square += total**2
+    return square
 
 
 @reordering_kernel

@@ -24,7 +24,7 @@ LEAST_POPULATION = 20
 
 @kernel
 def describe(ordered: FloatArray, out: FloatArray) -> None:
-    """Write each column's median, scale, ties, resolution and most repeats.
+    """Write each column's median, scale, ties, resolution and number of repeats.
 
     A column is tied, 1 or 0, if a quarter of it holds one value, or half if it is
     merely rounded. Its scale is then its median step from the median, and otherwise
@@ -38,22 +38,16 @@ def describe(ordered: FloatArray, out: FloatArray) -> None:
             out[1, j] = out[5, j] = 0.0
             continue
         centre = x[(n - 1) // 2] / 2 + x[n // 2] / 2
-        resolution, run, longest, central = np.inf, 1, 1, x[0] == centre
-        distinct = 1
-        for i in range(1, n):
-            step = x[i] - x[i - 1]
-            run = 1 if step else run + 1
-            resolution = min(resolution, step) if step else resolution
-            longest, distinct = max(longest, run), distinct + (run == 1)
-            central += x[i] == centre
+        resolution, distinct = _steps(x)
         scale = (_size(x, centre, (n + 1) // 2) + _size(x, centre, n // 2 + 1)) / 2
         # A rounded measurement has many values, and its commonest is a little inside.
         rounded = distinct > 7 and x[0] < x[n // 4] and x[n - 1 - n // 4] < x[-1]
-        tied = scale == 0 or longest > max(3, (n - 1) // (2 if rounded else 4))
+        longest = max(3, (n - 1) // (2 if rounded else 4))
+        tied = scale == 0 or (n - distinct >= longest and _has_run_over(x, longest))
         if tied:
-            scale = _size(x, centre, (central + n + 1) // 2) / _MAD_FACTOR
+            scale = _size(x, centre, (_count(x, centre) + n + 1) // 2) / _MAD_FACTOR
         out[0, j], out[1, j], out[2, j] = centre, scale * _MAD_FACTOR, tied
-        out[3, j], out[4, j] = resolution, longest - 1
+        out[3, j], out[4, j] = resolution, n - distinct
         out[5, j] = max(out[1, j], _size(x, centre, n - n // 5) / 5)
 
 
@@ -71,9 +65,9 @@ def fit_tails(
         x, centre, scale = _observed(ordered[j]), centres[j], scales[j]
         if not scale:
             continue
-        n, sides = len(x), (x[::1], x[::-1])
-        beyond = _count_beyond_gap(sides[0], centre, scale, -1.0)
-        above = _count_beyond_gap(sides[1], centre, scale, 1.0)
+        n, sides, varying = len(x), (x[::1], x[::-1]), len(x) - _count(x, centre)
+        beyond = _count_beyond_gap(sides[0], centre, scale, -1.0, varying)
+        above = _count_beyond_gap(sides[1], centre, scale, 1.0, varying)
         m = max(3, int(LARGE_SHARE * n))
         inner = x[beyond : n - above]
         large = max(scale, _size(inner, centre, max(1, len(inner) - m)))
@@ -107,7 +101,40 @@ def anderson_darling(ordered: FloatArray, out: FloatArray) -> None:
 
 @kernel
 def _observed(x: FloatArray) -> FloatArray:
-    return x[: np.searchsorted(x, np.inf)]
+    return x[: _count_below(x, np.inf)]
+
+
+@kernel
+def _count_below(x: FloatArray, value: float) -> int:
+    low, high = 0, len(x)
+    while low < high:  # `np.searchsorted` takes a second to compile
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if x[middle] < value else (low, middle)
+    return low
+
+
+@kernel
+def _count(x: FloatArray, value: float) -> int:
+    return _count_below(x, np.nextafter(value, np.inf)) - _count_below(x, value)
+
+
+@kernel
+def _steps(x: FloatArray) -> tuple[float, int]:
+    """Return the least step between values, and how many are distinct."""
+    least, distinct, after = np.inf, 1, x[1:]
+    for i in range(len(after)):
+        step = after[i] - x[i]
+        distinct += step > 0
+        least = min(least, step if step > 0 else np.inf)
+    return least, distinct
+
+
+@kernel
+def _has_run_over(x: FloatArray, length: int) -> bool:
+    found, later = False, x[length:]
+    for i in range(len(later)):
+        found |= x[i] == later[i]
+    return found
 
 
 @kernel
@@ -124,13 +151,16 @@ def _size(x: FloatArray, centre: float, rank: int) -> float:
 
 
 @kernel
-def _count_beyond_gap(y: FloatArray, centre: float, scale: float, sign: float) -> int:
+def _count_beyond_gap(
+    y: FloatArray, centre: float, scale: float, sign: float, varying: int
+) -> int:
     """Count the values, furthest first, that a Pareto tail would not leave so alone.
 
     They are at most a tenth of the column, or a handful in a short one; or under half
-    if all are one code, far further out. Zero is not a code.
+    if all are one code, far further out. Zero is not a code. So many values as are
+    `varying` lie off the centre.
     """
-    n, found, varying = len(y), 0, int(np.count_nonzero(y != centre))
+    n, found = len(y), 0
     most = max(n // 10 + 1, min(n // 4, LEAST_POPULATION - 1))
     for j in range(1, (n + 1) // 2):
         outer = sign * (y[j - 1] - centre)
@@ -164,8 +194,11 @@ def _spacings(
     y: FloatArray, first: int, stop: int, factor: float, centre: float, floor: float
 ) -> float:
     """Sum j log(size of rank j / size of the next), with no size below `floor`."""
-    total, outer = 1e-12, max(factor * (y[first - 1] - centre), floor)
+    last = max(factor * (y[stop - 1] - centre), floor)
+    total = 1e-12 + first * math.log(max(factor * (y[first - 1] - centre), floor) / last)
+    product = 1.0  # the sum telescopes, and one logarithm serves many ratios
     for j in range(first, stop):
-        inner = max(factor * (y[j] - centre), floor)
-        total, outer = total + j * math.log(outer / inner), inner
-    return total
+        product *= max(factor * (y[j] - centre), floor) / last
+        if product > 1e30:
+            total, product = total + math.log(product), 1.0
+    return total + math.log(product)

@@ -45,7 +45,7 @@ def mark_rows(
     precision : ndarray of shape (p, p)
         If it has no elements, or a row has more cells to take out than `out` holds,
         each cell is judged as if the others were right.
-    pulls : ndarray of shape (n, p)
+    pulls : ndarray of shape (n, p), or (1, p) for all rows
         A row's own precision is ``precision + outer(pull, pull)``.
     columns : ndarray of shape (5, p)
         The precision's diagonal; the standard deviations; the factors that make
@@ -56,16 +56,16 @@ def mark_rows(
         Scratch.
     """
     p, k = values.shape[1], len(out)
+    slope, diagonal = work[2 * k], work[2 * k + 1]
     for i in range(len(values)):
-        value, row, mark, pull = values[i], rows[i], marked[i], pulls[i]
+        value, row, mark = values[i], rows[i], marked[i]
+        pull = pulls[min(i, len(pulls) - 1)]
         n_observed = _mark_far_values(value, columns, nu, mark)
         whole = dot(row, slopes[i], p)
-        for passes in range(_PASSES):
-            slope, diagonal, distance, count = work[2 * k], work[2 * k + 1], whole, 0
+        for _ in range(_PASSES):
             for j in range(p):
                 slope[j], diagonal[j] = slopes[i, j], columns[0, j] + pull[j] ** 2
-                if mark[j] or math.isnan(value[j]):
-                    out[min(count, k - 1)], count = j, count + 1
+            distance, count = whole, _list_absent(value, mark, out)
             exact = precision.size > 0 and count <= k
             n_left = p - count if exact else n_observed
             count = count if exact else 0
@@ -80,27 +80,24 @@ def mark_rows(
                 count, n_left = count + 1, n_left - 1
             remainders[i] = distance = max(distance, 0.0)
 
+            mean, residual = expected[i], residuals[i]
             for j in range(p):
-                error = slope[j] / diagonal[j]
-                scale = _variance(nu, distance - error * slope[j], n_left - 1)
-                expected[i, j] = row[j] - error
-                residuals[i, j] = math.sqrt(diagonal[j] / scale)
+                mean[j] = row[j] - slope[j] / diagonal[j]
+            for j in range(p):
+                rest = distance - slope[j] ** 2 / diagonal[j]
+                residual[j] = math.sqrt(diagonal[j] / _variance(nu, rest, n_left - 1))
             scale = _variance(nu, distance, n_left)
-            expect_jointly(row, out, count, scale, expected[i], residuals[i], work)
-            changed = False
+            expect_jointly(row, out, count, scale, mean, residual, work)
             for j in range(p):
-                residuals[i, j] *= (value[j] - expected[i, j]) * columns[2, j]
-                past = abs(residuals[i, j]) > columns[3, j]
-                changed |= mark[j] and not past
-                mark[j] = past and (mark[j] or not exact)
-            if not (exact and changed) or passes == _PASSES - 1:
+                residual[j] *= (value[j] - mean[j]) * columns[2, j]
+            if not _remark(residual, columns[3], exact, mark):
                 break
 
 
 @reordering_kernel
 def _variance(nu: float, distance: float, count: float) -> float:
     """Return a row's variance under a t law, given its distance on `count` cells."""
-    return 1 + (max(distance, 0.0) - count) / (nu + count)
+    return 1 + (max(distance, 0.0) - count) * (1 / (nu + count))
 
 
 @reordering_kernel
@@ -110,12 +107,24 @@ def _mark_far_values(
     """Mark the values past their columns' limits, and count the row's values."""
     total, count = 0.0, 0
     for j in range(len(value)):
-        if not math.isnan(value[j]):
-            total += min((value[j] / columns[1, j]) ** 2, _CLIPPED_SQUARE)
-            count += 1
+        square, observed = (value[j] / columns[1, j]) ** 2, not math.isnan(value[j])
+        total += square if square < _CLIPPED_SQUARE else _CLIPPED_SQUARE * observed
+        count += observed
     scale = math.sqrt(max(_variance(nu, total, count), 1.0))
     for j in range(len(value)):
         mark[j] = abs(value[j]) > columns[4, j] * scale
+    return count
+
+
+@reordering_kernel
+def _list_absent(value: FloatArray, mark: BoolArray, out: IntArray) -> int:
+    """Count the empty and the marked cells, and list them if `out` has room."""
+    count, listed, j = 0, 0, 0
+    for each in range(len(value)):
+        count += mark[each] | math.isnan(value[each])
+    while listed < count <= len(out):  # with no branch to mispredict
+        out[listed] = j
+        listed, j = listed + (mark[j] | math.isnan(value[j])), j + 1
     return count
 
 
@@ -129,13 +138,34 @@ def _worst_cell(
     count: int,
 ) -> int:
     """Return the cell that adds most to the distance, of those past their limits."""
-    worst, most = -1, 0.0
-    for j in range(len(slope)):
+    n_past, worst, most = 0, -1, 0.0
+    for j in range(len(slope)):  # most rows have none, and counting vectorises
         gain = slope[j] ** 2 / diagonal[j]
-        limit = (columns[3, j] / columns[2, j]) ** 2
-        if gain > most and gain > limit * _variance(nu, distance - gain, count - 1):
+        n_past += _is_past(gain, columns, j, _variance(nu, distance - gain, count - 1))
+    for j in range(len(slope) if n_past else 0):
+        gain = slope[j] ** 2 / diagonal[j]
+        variance = _variance(nu, distance - gain, count - 1)
+        if gain > most and _is_past(gain, columns, j, variance):
             worst, most = j, gain
     return worst
+
+
+@reordering_kernel
+def _is_past(gain: float, columns: FloatArray, j: int, variance: float) -> bool:
+    return gain * columns[2, j] ** 2 > columns[3, j] ** 2 * variance
+
+
+@reordering_kernel
+def _remark(
+    residual: FloatArray, limits: FloatArray, exact: bool, mark: BoolArray
+) -> bool:
+    """Unmark the cells that fit after all; tell whether the row must be done again."""
+    changes = 0
+    for j in range(len(mark)):
+        past = abs(residual[j]) > limits[j]
+        changes += mark[j] & (not past)
+        mark[j] = past & (mark[j] | (not exact))
+    return exact and changes > 0
 
 
 @reordering_kernel
@@ -154,8 +184,9 @@ def take_out(
     root = math.sqrt(diagonal[cell])
     work[2 * k + 2, a] = score = slope[cell] / root
     for j in range(p):
-        factor[j] /= root
+        factor[j] *= 1 / root
         slope[j] -= factor[j] * score
+    for j in range(p):
         diagonal[j] = max(diagonal[j] - factor[j] ** 2, 1e-13 * diagonal[j])
     for b in range(a + 1):
         slope[out[b]], diagonal[out[b]] = 0.0, 1.0

@@ -112,7 +112,7 @@ class CellModel:
             rows @ precision if precision.size else self.fit.scatter.solve(rows.T).T
         )
         if pulls is None:
-            pulls = np.zeros(Z.shape)
+            pulls = np.zeros((1, Z.shape[1]))
         else:
             slopes += pulls * np.vecdot(pulls, rows)[:, None]
 
