@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from sigmahat._support.parallel import allowing_threads
 from sigmahat.matrix import Dense, Diagonal, LowRankPlus, gaps
 from sigmahat.matrix.conditional import expect
 from sigmahat.matrix.subspace import leading_spectrum
@@ -82,7 +83,11 @@ def test_blocks_change_only_rounding_and_threads_change_nothing(form, monkeypatc
     whole = expect(*arguments, variances=True)
     monkeypatch.setattr(gaps, "_BLOCK_CELLS", 1)
     monkeypatch.setattr(gaps, "_LEAST_BLOCK_ROWS", 16)
-    one, two = (expect(*arguments, variances=True, seed=0, n_jobs=k) for k in (1, 2))
+    monkeypatch.setattr("sigmahat.matrix.conditional.SECONDS_PER_CELL", 1.0)
+    with allowing_threads(1):
+        one = expect(*arguments, variances=True, seed=0)
+    with allowing_threads(2):
+        two = expect(*arguments, variances=True, seed=0)
     for name, array in vars(one).items():
         assert_array_equal(array, getattr(two, name))
         if name != "draws":

@@ -193,7 +193,8 @@ def estimate_with(
         if entries:
             return estimator._entries(sample)
         estimator._check_memory(sample)
-        return estimator._estimate(sample)
+        with estimator._threads():
+            return estimator._estimate(sample)
     if isinstance(estimator, type) or not hasattr(estimator, "fit"):
         raise ParameterError(
             "Expected a covariance estimator such as Empirical(), or any object "

@@ -11,6 +11,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.stable.v2.dependencies import is_pandas_dataframe, is_polars_dataframe
 
+from sigmahat._support.extremes import extremes
 from sigmahat._support.notes import Note, listed
 from sigmahat._support.stored import stored
 from sigmahat._support.types import FloatArray, TableLike
@@ -208,9 +209,9 @@ def check_observations(values: FloatArray, labels: Labels) -> None:
 def clip_huge(X: FloatArray) -> FloatArray:
     """Return X with any value whose square would overflow moved in to `LARGEST`."""
     cells = X.ravel("K")
-    if math.sqrt(np.vdot(cells, cells)) < LARGEST or not (np.abs(X) > LARGEST).any():
+    if math.sqrt(np.vdot(cells, cells)) < LARGEST:
         return X
-    return X.clip(-LARGEST, LARGEST)
+    return X.clip(-LARGEST, LARGEST) if (np.abs(extremes(X)) > LARGEST).any() else X
 
 
 def check_huge_are_outliers(X: FloatArray) -> None:

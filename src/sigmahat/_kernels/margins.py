@@ -100,6 +100,17 @@ def anderson_darling(ordered: FloatArray, out: FloatArray) -> None:
 
 
 @kernel
+def standardise(
+    X: FloatArray, centres: FloatArray, scales: FloatArray, out: FloatArray
+) -> None:
+    """Put the rows of a table in these units, clipped so that squares stay finite."""
+    for i in range(len(X)):
+        for j in range(len(centres)):
+            z = (X[i, j] - centres[j]) / scales[j]
+            out[i, j] = math.copysign(1e100, z) if abs(z) > 1e100 else z
+
+
+@kernel
 def _observed(x: FloatArray) -> FloatArray:
     return x[: _count_below(x, np.inf)]
 
@@ -195,7 +206,9 @@ def _spacings(
 ) -> float:
     """Sum j log(size of rank j / size of the next), with no size below `floor`."""
     last = max(factor * (y[stop - 1] - centre), floor)
-    total = 1e-12 + first * math.log(max(factor * (y[first - 1] - centre), floor) / last)
+    total = 1e-12 + first * math.log(
+        max(factor * (y[first - 1] - centre), floor) / last
+    )
     product = 1.0  # the sum telescopes, and one logarithm serves many ratios
     for j in range(first, stop):
         product *= max(factor * (y[j] - centre), floor) / last

@@ -2,11 +2,23 @@
 
 import numpy as np
 
+from sigmahat._support.parallel import thread_map
 from sigmahat._support.types import BoolArray, FloatArray
+
+# So many cells are still in the cache when their second end is sought.
+_RUN_CELLS = 2**19
 
 
 def extremes(X: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Return each column's least and greatest value; NaN for an empty column."""
+    if X.size <= _RUN_CELLS:
+        return _extremes(X)
+    runs = np.array_split(X, min(len(X), 1 + X.size // _RUN_CELLS))
+    lows, highs = zip(*thread_map(_extremes, runs, 1e-9 * X.size), strict=True)
+    return np.fmin.reduce(lows), np.fmax.reduce(highs)
+
+
+def _extremes(X: FloatArray) -> tuple[FloatArray, FloatArray]:
     (n, p), side = X.shape, 1 + 256 // (X.shape[1] + 1)
     if n < 64 * side or side == 1 or not X.flags.c_contiguous:
         return np.fmin.reduce(X), np.fmax.reduce(X)

@@ -47,7 +47,8 @@ def parallel_map(
         A module-level function that returns its result and leaves `shared`
         untouched, since it may run in another process.
     n_jobs : int or None
-        -1 is every core; None is every core when `seconds` makes that pay.
+        -1 is every core. None is every core, or those of `allowing_threads`, when
+        `seconds` makes that pay.
     seconds : float
         A rough guess of the time that all tasks take on one thread.
     """
@@ -60,7 +61,7 @@ def parallel_stream(
     function: Callable[..., Result],
     tasks: Sequence[Any],
     *shared: Any,
-    n_jobs: int | None,
+    n_jobs: int | None = None,
     seconds: float,
     prefer: str = "threads",
     paced: bool = False,
@@ -102,7 +103,7 @@ def parallel_stream(
 @contextmanager
 def allowing_threads(n_jobs: int | None) -> Iterator[None]:
     """Let `thread_map` use `n_jobs` threads, however deep inside it is called."""
-    token = _allowed.set(n_jobs)
+    token = _allowed.set(_allowed.get(None) if n_jobs is None else n_jobs)
     try:
         yield
     finally:
@@ -140,7 +141,7 @@ def beside(
     workers = _count_workers(n_jobs, seconds > _WORTH_SECONDS["threads"])
     if workers == 1 or getattr(_worker, "busy", False) or _count_ahead(workers) == 2:
         return map(step, items)
-    return _on_threads(1, ahead, step, items, ())
+    return _on_executor(1, ahead, step, items, ())
 
 
 def stream_partitions(
@@ -210,6 +211,18 @@ def _on_threads(
     count: int,
     ahead: int,
     function: Callable[..., Result],
+    tasks: Sequence[Any],
+    shared: Any,
+) -> Iterator[Result]:
+    if count == 1:
+        return (function(*shared, task) for task in tasks)
+    return _on_executor(count, ahead, function, tasks, shared)
+
+
+def _on_executor(
+    count: int,
+    ahead: int,
+    function: Callable[..., Result],
     tasks: Iterable[Any],
     shared: Any,
 ) -> Iterator[Result]:
@@ -275,7 +288,7 @@ def _large_graphs_allowed() -> Iterator[None]:
 
 def _count_workers(n_jobs: int | None, worthwhile: bool) -> int:
     if n_jobs is None:
-        return -1 if worthwhile else 1
+        return (_allowed.get(None) or -1) if worthwhile else 1
     if n_jobs == 0:
         raise ParameterError("n_jobs cannot be 0. Use 1 for one thread, -1 for all.")
     return check_integer("n_jobs", n_jobs, minimum=-1024)

@@ -58,7 +58,7 @@ class Blend(CovarianceEstimator):
         location, variances = column_moments(X, weights)
         check_varying(variances)
         start, tol = Fit(location, Diagonal(variances)), noise_tolerance(sample)
-        fit = fit_em(X, weights, start=start, tol=tol, n_jobs=self.n_jobs)
+        fit = fit_em(X, weights, start=start, tol=tol)
         scatter = made_definite(fit.scatter.to_dense() * n / (n - 1))
         values = Dense(to_correlation(scatter.matrix)[0]).spectrum()[0]
         count = count_factors(values, n, len(values))

@@ -24,7 +24,6 @@ from sigmahat.matrix.padded import Padded
 from sigmahat.outliers.detector import OutlierDetector
 from sigmahat.outliers.findings import Findings
 from sigmahat.outliers.identity import LEAST_ROWS
-from sigmahat.outliers.pipeline import Settings
 
 
 class Auto(CovarianceEstimator):
@@ -138,7 +137,7 @@ class Auto(CovarianceEstimator):
         if not self.clean:
             return None
         try:
-            return Findings.of(sample, Settings(n_jobs=self.n_jobs))
+            return Findings.of(sample)
         except TooFewRowsError:
             return None
 

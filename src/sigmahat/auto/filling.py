@@ -35,22 +35,22 @@ def fill(sample: Sample, n_jobs: int | None) -> tuple[Parts, FloatArray | None]:
     steps = _count_steps(share)
     dense = suits_dense(sample) and _dense_work(empty) <= _MOST_WORK
     if dense and has_maximum(sample):
-        fit = fit_em(X, weights, tol=noise_tolerance(sample), n_jobs=n_jobs)
+        fit = fit_em(X, weights, tol=noise_tolerance(sample))
     else:
         # Where gaps crowd into some columns, those start with a false factor of their
         # own, which is slow to fade.
         crowding = lacking @ (lacking - 1) / lacking.sum() / len(X)
         most = max(steps, min(2 * _count_steps(max(share, crowding)), 3 * steps) - 2)
-        fit = fit_em(X, weights, n_factors="auto", max_steps=most, n_jobs=n_jobs)
+        fit = fit_em(X, weights, n_factors="auto", max_steps=most)
     if not dense:
-        rows = complete_rows(X, weights, fit, n_jobs)
+        rows = complete_rows(X, weights, fit)
         return Parts.of(sample.with_values(rows), n_jobs), None
 
     # Under the likeliest covariance, the filled cells would repeat its noise.
     shares = weights / (weights.sum() * (1 - 1 / sample.n_effective))
     location, scatter, near = fit.location, Dense(fit.scatter.to_dense()), None
     for left in reversed(range(steps)):
-        found = expect(X, location, scatter, shares, distances=False, n_jobs=n_jobs)
+        found = expect(X, location, scatter, shares, distances=False)
         parts = Parts.of(sample.with_values(found.values), n_jobs, near)
         if left:
             location, near = parts.location, parts.directions

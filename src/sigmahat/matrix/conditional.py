@@ -1,10 +1,11 @@
 """The E-step: the normal law of each row's empty cells, given those that it has."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from sigmahat._support.masks import count_by_row
 from sigmahat._support.parallel import parallel_stream
 from sigmahat._support.types import FloatArray
 from sigmahat.matrix.dense import Dense, Diagonal
@@ -13,7 +14,7 @@ from sigmahat.matrix.low_rank import LowRankPlus
 from sigmahat.matrix.scatter import Scatter
 
 # With fewer empty cells in a row, a factorisation costs less than the search for twins.
-_WORTH_SORTING = 16
+_WORTH_SORTING = 10
 # For the guess of whether threads pay.
 SECONDS_PER_CELL = 1e-8
 
@@ -63,7 +64,6 @@ def expect(
     covariance: bool = True,
     variances: bool = False,
     seed: int | None = None,
-    n_jobs: int | None = None,
 ) -> Conditional:
     """Condition each row's empty cells on the rest. Observed cells keep their bits.
 
@@ -76,7 +76,7 @@ def expect(
     weights = np.ones(len(X)) if weights is None else weights
     shared = X, location, law_of(scatter), weights, wanted, seed
     seconds = SECONDS_PER_CELL * X.size
-    parts = parallel_stream(_block, spans, *shared, n_jobs=n_jobs, seconds=seconds)
+    parts = parallel_stream(_block, spans, *shared, seconds=seconds)
     if len(spans) == 1:
         (only,) = parts
         return only
@@ -130,8 +130,12 @@ class DenseLaw:
         from sigmahat._kernels.jit import plain
 
         (n, p), empty = centred.shape, np.isnan(centred)
-        most = int(empty.sum(axis=1).max(initial=0))
-        order = sharing_order(empty) if most > _WORTH_SORTING else slice(None)
+        counts = count_by_row(empty)
+        most, crowded = (
+            int(counts.max(initial=0)),
+            counts @ counts > n * _WORTH_SORTING**2,
+        )
+        order = sharing_order(empty) if crowded else slice(None)
         back = np.argsort(order) if isinstance(order, np.ndarray) else order
         rows, logdets = plain(centred[order]), np.empty(n)
         half = np.zeros((p * wanted.covariance, p))
@@ -212,7 +216,7 @@ class FactorLaw:
             residuals = np.square(centred - fitted, out=fitted)
             distances = (scores**2).sum(axis=1) + residuals @ (1 / self.noise)
         # A cell's conditional variance is the product of these two rows.
-        by_row = np.insert(covariances.reshape(len(empty), -1), 0, 1.0, axis=1)
+        by_row = with_ones(covariances.reshape(len(empty), -1))
         by_column = np.column_stack([self.noise, outer_rows(B, B)])
         if wanted.covariance:
             sums = gaps.sum_by_column(by_row * weights[:, None])
@@ -225,6 +229,11 @@ class FactorLaw:
             own = rng.standard_normal(empty.shape) * np.sqrt(self.noise)
             draws = centred + empty * (shocks @ B.T + own)
         return Conditional(centred, distances, logdets, covariance, variances, draws)
+
+
+def with_ones(table: FloatArray) -> FloatArray:
+    """Return the table with a first column of ones."""
+    return np.concatenate([np.ones((len(table), 1)), table], axis=1)
 
 
 def outer_rows(left: FloatArray, right: FloatArray) -> FloatArray:
@@ -243,9 +252,11 @@ def _block(
 ) -> Conditional:
     rng = None if seed is None else np.random.default_rng([seed, rows.start])
     part = law.condition(X[rows] - location, weights[rows], wanted, rng)
-    observed = ~np.isnan(X[rows])
-    for table in part.values, part.draws:
-        if table.size:
-            table += location
-            np.copyto(table, X[rows], where=observed)
-    return part
+    if not np.any(location):
+        return part
+    empty = np.isnan(X[rows])
+    values, draws = (
+        np.where(empty, table + location, X[rows]) if table.size else table
+        for table in (part.values, part.draws)
+    )
+    return replace(part, values=values, draws=draws)

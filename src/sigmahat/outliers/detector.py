@@ -59,6 +59,8 @@ class OutlierDetector(OutlierMixin, TableEstimator):
         Trust the table as a reference for new rows: its groups and tails are ordinary,
         and only its errors are left out. Distances are then from a mixture, and
         p-values hold under any law. docs/monitoring.md is the guide.
+    n_jobs : int, default=None
+        Threads for large tables. None uses every core where that pays.
 
     Attributes
     ----------
@@ -99,12 +101,14 @@ class OutlierDetector(OutlierMixin, TableEstimator):
         tails: str = "auto",
         *,
         novelty: bool = False,
+        n_jobs: int | None = None,
     ) -> None:
         self.covariance_estimator = covariance_estimator
         self.level = level
         self.fdr = fdr
         self.tails = tails
         self.novelty = novelty
+        self.n_jobs = n_jobs
 
     def fit(self, X: TableLike, y: object = None, *, groups: Any = None) -> Self:
         """Learn what is ordinary from a table, score its rows, and return the detector.
@@ -240,7 +244,8 @@ class OutlierDetector(OutlierMixin, TableEstimator):
     @cached_property
     def _finder_(self) -> Finder:
         self._check_fitted()
-        return self._findings_.finder
+        with self._threads():
+            return self._findings_.finder
 
     def _score(self, X: TableLike, groups: Any = None) -> tuple[FloatArray, FloatArray]:
         """Return the rows' squared distances and their p-values."""

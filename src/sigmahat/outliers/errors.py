@@ -10,17 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sigmahat._support.checks import has_gaps
-from sigmahat._support.parallel import parallel_map
+from sigmahat._support.masks import count_by_row, positions
 from sigmahat._support.stored import stored
 from sigmahat._support.types import BoolArray, FloatArray, IntArray
-from sigmahat.matrix.gaps import blocks
+from sigmahat.matrix.gaps import by_blocks
 from sigmahat.outliers.cells.model import CellModel, Marks, few_cells
 from sigmahat.outliers.cells.records import Cells
 from sigmahat.outliers.laws import NullLaw
 from sigmahat.outliers.margins import STRICT, Tails, quantiles
 from sigmahat.outliers.mixture.scaling import Scaling
 from sigmahat.outliers.rows.clusters import Clusters
+from sigmahat.outliers.rows.model import observed_shares
 from sigmahat.outliers.transform import Transform
 
 # A crash lies within this many standard deviations; a row in the wrong unit does not.
@@ -93,11 +93,14 @@ class ErrorModel:
     def residuals(self, X: FloatArray) -> FloatArray:
         return self.mark(X).residuals
 
-    def find(self, X: FloatArray, n_jobs: int | None = None) -> tuple[Cells, BoolArray]:
+    def find(self, X: FloatArray) -> tuple[Cells, BoolArray]:
         """Return the suspect cells of new rows, and the mask of the gross rows."""
-        spans, seconds = blocks(*X.shape), 3e-8 * X.size
-        found = parallel_map(_find, spans, self, X, n_jobs=n_jobs, seconds=seconds)
-        cells, gross = zip(*found, strict=True)
+
+        def in_block(rows: slice) -> tuple[Cells, BoolArray]:
+            cells, gross = self.judge(X[rows], self.mark(X[rows]))
+            return replace(cells, rows=cells.rows + rows.start), gross
+
+        cells, gross = zip(*by_blocks(in_block, X), strict=True)
         return Cells.joined(list(cells)), np.concatenate(gross)
 
     def judge(self, X: FloatArray, marks: Marks) -> tuple[Cells, BoolArray]:
@@ -108,7 +111,7 @@ class ErrorModel:
         population = (numbers > 0) & (numbers <= self.n_populations)
 
         # The first kind of evidence.
-        by_law = (marks.marked.sum(axis=1) <= few) & ~population
+        by_law = (count_by_row(marks.marked) <= few) & ~population
         by_law = marks.marked & by_law[:, None] & self.lawful
         far = self.row_pvalues(X, marks) < self.row_level
         if self.row_level and self.clusters:
@@ -123,9 +126,9 @@ class ErrorModel:
         # The second.
         in_tails, values = np.zeros(X.shape, bool), self.far_values(X, marks)
         in_tails[values.rows, values.columns] = values.counts <= self.tail_level
-        far |= in_tails.sum(axis=1) > few
+        far |= count_by_row(in_tails) > few
         if self.spans is not None:
-            beyond = (np.abs(Z) > self.spans).sum(axis=1) > few
+            beyond = count_by_row(np.abs(Z) > self.spans) > few
             far |= beyond & self.may_be_gross(marks)
 
         crash = self._lies_along_factors(Z, marks, few) & (numbers == 0)
@@ -155,7 +158,7 @@ class ErrorModel:
     def far_values(self, X: FloatArray, marks: Marks) -> FarValues:
         if self.tails is None:
             return FarValues(*np.empty((2, 0), np.intp), *np.empty((2, 0)))
-        rows, columns = at = np.nonzero(self.tails.far_cells(X))
+        rows, columns = at = positions(self.tails.far_cells(X))
         values = (X[at] - self.tails.centres[columns]) / self.tails.scales[columns]
         tail, sizes = ((values > 0).astype(np.intp), columns), np.abs(values)
         expected = marks.rows[at] - marks.slopes[at] / self.cells.precision[1][columns]
@@ -174,10 +177,11 @@ class ErrorModel:
 
     def row_pvalues(self, X: FloatArray, marks: Marks) -> FloatArray:
         """Return rows' p-values: on the unmarked cells, if a few explain the row."""
-        observed, counts = (~np.isnan(X)).sum(axis=1), marks.marked.sum(axis=1)
+        observed, counts = count_by_row(~np.isnan(X)), count_by_row(marks.marked)
         shares = np.maximum([observed, observed - counts], 0.5) / X.shape[1]
         whole = self.law.pvalues(marks.distances, shares[0])
-        rest = self.law.pvalues(marks.remainders, shares[1])
+        rest, some = whole.copy(), counts > 0
+        rest[some] = self.law.pvalues(marks.remainders[some], shares[1, some])
         # Taking out several of its worst cells flatters any row.
         explained = rest > np.where(counts > 1, 0.01, 0.001)
         few = np.minimum(few_cells(X), self.most_cells)
@@ -196,11 +200,10 @@ class ErrorModel:
 
     def _is_odd(self, X: FloatArray, marks: Marks) -> BoolArray:
         """Mark the rows that need a closer look."""
-        odd = marks.marked.any(axis=1) | self.may_be_gross(marks)
-        if self.tails:
-            odd |= self.tails.far_cells(X).any(axis=1)
+        cells = marks.marked | self.tails.far_cells(X) if self.tails else marks.marked
+        odd = (count_by_row(cells) > 0) | self.may_be_gross(marks)
         if self.row_level:
-            shares = (~np.isnan(X)).mean(axis=1) if has_gaps(X) else 1.0
+            shares = observed_shares(X)
             odd |= marks.distances > self.law.critical(self.row_level) * shares
         return odd
 
@@ -210,13 +213,13 @@ class ErrorModel:
         """Mark the rows that are far in many columns, yet not so far as a whole."""
         squares = (marks.rows / self.cells.deviations) ** 2
         along = 2 * marks.distances < squares.sum(axis=1)
-        along &= (squares > 4).sum(axis=1) > few
-        return along & ((np.abs(Z) > _CRASH).sum(axis=1) <= few)
+        along &= count_by_row(squares > 4) > few
+        return along & (count_by_row(np.abs(Z) > _CRASH) <= few)
 
     def _records(
         self, X: FloatArray, marks: Marks, chosen: BoolArray, errors: BoolArray
     ) -> Cells:
-        rows, columns = at = np.nonzero(chosen)
+        rows, columns = at = positions(chosen)
         expected, residuals = marks.expected.clip(*self.ranges), marks.residuals[at]
         sizes = np.abs(self.transform(X) - expected)[at]
         sizes /= self.cells.deviations[columns]
@@ -228,8 +231,3 @@ class ErrorModel:
         expected = self.transform.inverse(expected, X)[at]
         cells = Cells(rows, columns, X[at], expected, residuals, shares, errors[at])
         return cells[np.lexsort((-sizes, rows))]
-
-
-def _find(model: ErrorModel, X: FloatArray, rows: slice) -> tuple[Cells, BoolArray]:
-    cells, gross = model.judge(X[rows], model.mark(X[rows]))
-    return replace(cells, rows=cells.rows + rows.start), gross

@@ -182,12 +182,12 @@ def emptied(X: FloatArray, errors: BoolArray) -> FloatArray:
 
 def _inspect(X: FloatArray, rows: IntArray, settings: Settings) -> Part:
     """Inspect the columns that vary, in the rows that hold any of their values."""
-    margins, columns = Margins.of(X, settings.n_jobs), np.arange(X.shape[1])
+    margins, columns = Margins.of(X), np.arange(X.shape[1])
     if not (varying := margins.scales > 0).all():
         if not varying.any():
             check_varying(margins.scales)
         X, columns = X.compress(varying, axis=1), columns[varying]
-        margins = Margins.of(X, settings.n_jobs)
+        margins = Margins.of(X)
     if (empty := empty_rows(X)).any():
         X, rows = X.compress(~empty, axis=0), rows[~empty]
     check_rows(X, LEAST_ROWS, "Finding outliers", "Supply more rows with values.")

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sigmahat._support.stored import stored
 from sigmahat._support.types import FloatArray, IntArray
-from sigmahat.matrix.gaps import blocks
+from sigmahat.matrix.gaps import by_blocks
 from sigmahat.outliers.margins import Margins
 
 # No outlier can be told among fewer distinct rows.
@@ -55,9 +55,7 @@ class RowIndex:
         return originals
 
 
-def without_copies(
-    X: FloatArray, margins: Margins, n_jobs: int | None
-) -> tuple[Margins, IntArray | None]:
+def without_copies(X: FloatArray, margins: Margins) -> tuple[Margins, IntArray | None]:
     """Return the margins of the distinct rows, and the first that each row equals.
 
     In a table of counts or answers rows repeat by chance, and those are no copies.
@@ -73,16 +71,17 @@ def without_copies(
     # Columns depend on each other, so each counts for half in the chance of that row.
     if counts.max() < 10 * len(X) * np.sqrt(shares).prod():
         return margins, None
-    return Margins.of(X[counts > 0], n_jobs), originals
+    return Margins.of(X[counts > 0]), originals
 
 
 def _hash_rows(X: FloatArray) -> NDArray[np.uint64]:
     """Hash each row as a polynomial, modulo 2**64, in its cells' folded bits."""
     powers = np.full(X.shape[1], 0x9E3779B97F4A7C15, np.uint64).cumprod()
-    hashes = np.empty(len(X), np.uint64)
-    for rows in blocks(*X.shape):
+
+    def hashes(rows: slice) -> NDArray[np.uint64]:
         # The least of NaN and infinity is infinity, whatever bits the NaN has.
         bits = np.fmin(X[rows], np.inf).view(np.uint64)
         bits ^= bits >> 32
-        hashes[rows] = bits.dot(powers)
-    return hashes
+        return np.einsum("ij,j->i", bits, powers)
+
+    return np.concatenate([powers[:0], *by_blocks(hashes, X)])

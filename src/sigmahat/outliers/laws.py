@@ -5,13 +5,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import betaincinv, chdtr, chdtrc, chdtri, fdtrc, ndtr
 
+from sigmahat._kernels.interpolation import interpolate
+from sigmahat._kernels.jit import plain
 from sigmahat._support.stored import stored
 from sigmahat._support.types import FloatArray
+from sigmahat.matrix.gaps import by_blocks
 from sigmahat.outliers.conformal import Conformal
 
 # The pairs of so many rows settle the moments of a law.
 PAIRED_ROWS = 300
-_MANY = 100_000
+# Past so many rows p-values are interpolated, to five digits, between these knots.
+_MANY, _KNOTS = 20_000, 320
 
 
 @stored("null_law")
@@ -49,11 +53,8 @@ class NullLaw:
             return np.maximum(replace(self, tail=None).pvalues(distances, share), ranks)
         df = self.df * share
         if not self.skew:
-            if np.size(distances) > _MANY and self.nu > 200 * self.df:
-                # Bartlett's approximation: to five digits here, in a third of the time.
-                logs = np.log1p(distances / (self.scale * self.nu))
-                return chdtrc(df, (self.nu + df / 2 - 1) * logs)
-            return fdtrc(df, self.nu, distances / (self.scale * df))
+            many = np.size(distances) > _MANY
+            return (self._interpolated if many else self._f_tail)(distances, share)
         standard = (distances / (self.mean * share) - 1) / self._variation(df)
         return skewed_tail(standard, self.skew)
 
@@ -69,6 +70,14 @@ class NullLaw:
         standard = (chdtri(degrees, pvalue) - degrees) * self.skew / 4
         return self.mean * (1 + standard * self._variation(self.df))
 
+    def discovery_threshold(
+        self, distances: FloatArray, shares: FloatArray, fdr: float
+    ) -> float:
+        """Return that of these rows' p-values, of which only the small are needed."""
+        far = distances > self.critical(fdr) * shares
+        pvalues = self.pvalues(distances[far], shares[far])
+        return discovery_threshold(pvalues, fdr, int(np.sum(shares > 0)))
+
     def times(self, factor: float) -> "NullLaw":
         return NullLaw(self.scale * factor, self.df, self.nu, self.heavy, self.skew)
 
@@ -76,8 +85,42 @@ class NullLaw:
         """Return the distances that complete rows with the same p-values would have."""
         partial, distances = share != 1, distances.copy()
         pvalues = self.pvalues(distances[partial], share[partial])
-        distances[partial] = self.critical(np.maximum(pvalues, 1e-100))
+        logs = np.log(np.maximum(pvalues, 1e-100))
+        # The inverse is slow, so of thousands only the largest and some others take it.
+        knots = np.sort(logs)
+        some = knots[:: 1 + len(knots) // (2 * _KNOTS)]
+        knots = np.unique(np.concatenate([knots[:_KNOTS], some, knots[-1:]]))
+        if len(knots):
+            distances[partial] = np.interp(logs, knots, self.critical(np.exp(knots)))
         return distances
+
+    def _f_tail(self, distances: FloatArray, share: FloatArray | float) -> FloatArray:
+        df = self.df * share
+        return fdtrc(df, self.nu, distances / (self.scale * df))
+
+    def _interpolated(
+        self, distances: FloatArray, share: FloatArray | float
+    ) -> FloatArray:
+        """Return `_f_tail` several times as fast, by cubics in the logarithms."""
+        shares = np.broadcast_to(share, distances.shape)
+        # A share gets a curve if it seems to have more rows than that has knots.
+        some, counts = np.unique(shares[:: _KNOTS // 4], return_counts=True)
+        levels = np.union1d(some[(counts > 4) & (some > 0)], 1.0)
+        first, last = np.log(self.critical(np.array([0.995, 1e-6])))
+        knots, step = np.linspace(first, last, _KNOTS, retstep=True)
+        table = self._f_tail(np.outer(levels, np.exp(knots)), levels[:, None])
+        logs = np.log(table.clip(1e-300))
+
+        def in_block(rows: slice) -> FloatArray:
+            own, part = distances[rows], shares[rows]
+            places = (np.log((own / part).clip(1e-300)) - first) / step
+            found = np.empty(len(own))
+            interpolate(logs, levels, plain(part), places, found)
+            others = np.isnan(np.exp(found, out=found))
+            found[others] = self._f_tail(own[others], part[others])
+            return found
+
+        return np.concatenate(by_blocks(in_block, distances[:, None]))
 
     def _variation(self, df: FloatArray | float) -> FloatArray:
         return np.sqrt(2 * (df + self.nu - 2) / (df * (self.nu - 4)))

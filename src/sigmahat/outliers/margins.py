@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from sigmahat._kernels.margins import GAP, LARGE_SHARE, describe, fit_tails
-from sigmahat._support.parallel import parallel_map
+from sigmahat._support.parallel import thread_map
 from sigmahat._support.stored import stored
 from sigmahat._support.types import BoolArray, FloatArray
 from sigmahat.matrix.estimate import count_observed
@@ -85,11 +85,11 @@ class Margins:
     tails: Tails
 
     @classmethod
-    def of(cls, X: FloatArray, n_jobs: int | None = None) -> Self:
+    def of(cls, X: FloatArray) -> Self:
         """Sort each column once."""
-        width, seconds = max(4, 2**17 // len(X)), 2e-8 * X.size
+        width = max(1 + min(X.shape[1] // 16, 7), 2**17 // len(X))
         spans = [slice(first, first + width) for first in range(0, X.shape[1], width)]
-        parts = parallel_map(_measure, spans, X, n_jobs=n_jobs, seconds=seconds)
+        parts = thread_map(lambda span: _measure(X[:, span]), spans, 1e-8 * X.size)
         figures = parts[0] if len(parts) == 1 else np.hstack(parts)
         centres, scales, tied, resolutions, repeating, units = figures[:6]
         rank = max(3, int(LARGE_SHARE * len(X)))
@@ -125,8 +125,8 @@ def quantiles(X: FloatArray, levels: list[float]) -> FloatArray:
     return below + ranks % 1 * (above - below)
 
 
-def _measure(X: FloatArray, columns: slice) -> FloatArray:
-    ordered = sorted_columns(X[:, columns])
+def _measure(X: FloatArray) -> FloatArray:
+    ordered = sorted_columns(X)
     figures = np.ones((14, len(ordered)))
     describe(ordered, figures[:6])
     fit_tails(ordered, figures[0], figures[1], figures[6:].reshape(4, 2, -1))

@@ -32,11 +32,10 @@ _MOST_ROWS, _MOST_IF_WIDE = 5000, 500
 
 @dataclass(frozen=True)
 class Settings:
-    """The detector's `tails` and `covariance_estimator`, and the number of threads."""
+    """The detector's `tails` and `covariance_estimator`."""
 
     tails: str = "auto"
     estimator: Any = None
-    n_jobs: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +68,7 @@ class Inspection:
     @classmethod
     def of(cls, X: FloatArray, margins: Margins, settings: Settings) -> Self:
         """Fit the table, given its `margins`."""
-        margins, originals = without_copies(X, margins, settings.n_jobs)
+        margins, originals = without_copies(X, margins)
         rows = np.arange(len(X))
         rows = rows if originals is None else rows[originals == rows]
         most = _MOST_ROWS if X.shape[1] <= _MOST_IF_WIDE else _MOST_IF_WIDE
@@ -142,7 +141,7 @@ class Inspection:
         model, own = self._calibrated
         if self._is_whole:
             return own
-        scores = model.score(self.X, self.settings.n_jobs)
+        scores = model.score(self.X)
         scores[:, self.rows] = own
         return scores if self.originals is None else scores[:, self.originals]
 
@@ -196,7 +195,7 @@ class Inspection:
         model, own_cells, own_gross = self._own_errors
         if self._is_whole:
             return own_cells, own_gross
-        cells, gross = model.find(self.X, self.settings.n_jobs)
+        cells, gross = model.find(self.X)
         others = np.ones(len(gross), bool)
         gross[self.rows], others[self.rows] = own_gross, False
         cells = Cells.joined([cells[others[cells.rows]], own_cells.within(self.rows)])

@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from sigmahat._kernels.jit import plain
+from sigmahat._kernels.margins import standardise
 from sigmahat._support.stored import stored
 from sigmahat._support.types import FloatArray, IntArray
 from sigmahat.outliers.margins import quantiles
@@ -82,10 +84,8 @@ class Transform:
     indicator: Indicator | None = None
 
     def __call__(self, X: FloatArray) -> FloatArray:
-        Z = (self.log(X) if self.log else X) - self.centres
-        with np.errstate(over="ignore"):
-            Z /= self.scales
-        Z.clip(-1e100, 1e100, out=Z)  # so that squares stay finite
+        values, Z = plain(self.log(X) if self.log else X), np.empty(X.shape)
+        standardise(values, plain(self.centres), plain(self.scales), Z)
         return Z - self._shifts(X) if self.indicator else Z
 
     def inverse(self, Z: FloatArray, X: FloatArray) -> FloatArray:

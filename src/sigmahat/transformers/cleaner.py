@@ -19,7 +19,6 @@ from sigmahat.outliers.findings import Findings, emptied
 from sigmahat.outliers.identity import LEAST_ROWS
 from sigmahat.outliers.mixture.fitting import choose, describe, fit_mixture
 from sigmahat.outliers.models import Finder
-from sigmahat.outliers.pipeline import Settings
 from sigmahat.transformers.changes import Changes, reasons
 from sigmahat.transformers.editing import edited
 from sigmahat.transformers.kinds import Kinds
@@ -97,7 +96,7 @@ class Cleaner(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         check_choice("errors", self.errors, _POLICIES)
         with self._fitting(X) as (values, labels), serial_blas():
             try:
-                findings = Findings.of(Sample(values), Settings(n_jobs=self.n_jobs))
+                findings = Findings.of(Sample(values))
                 self._finder_: Finder | None = findings.finder
             except (TooFewRowsError, ZeroScaleError):
                 self._finder_ = None

@@ -43,7 +43,6 @@ def fit_em(
     df: float | Literal["auto"] = math.inf,
     max_steps: int = 100,
     tol: float = 1e-6,
-    n_jobs: int | None = None,
 ) -> Fit:
     """Maximise the weighted likelihood of the observed cells. Every column needs one.
 
@@ -78,10 +77,10 @@ def fit_em(
         check_memory(160 * p**2, f"EM on {p:,} columns", "Use Auto or IncompletePCA")
         if df == math.inf and has_gaps(X):
             X, weights = summarised(X, weights)
-        steps = DenseSteps(X, weights, location, nugget, df == math.inf, n_jobs)
+        steps = DenseSteps(X, weights, location, nugget, df == math.inf)
         scatter = Dense(scatter.to_dense())
     else:
-        steps = FactorSteps(X, weights, nugget, n_jobs)
+        steps = FactorSteps(X, weights, nugget)
         if not isinstance(scatter, LowRankPlus):
             variances = scatter.diagonal()
             scatter = _first_factors(X - location, weights, variances, n_factors)
@@ -147,7 +146,7 @@ def column_moments(X: FloatArray, weights: FloatArray) -> tuple[FloatArray, Floa
     def sums_of(rows: slice) -> list[FloatArray]:
         centred = X[rows] - origin
         empty = np.isnan(centred)
-        np.copyto(centred, 0.0, where=empty)
+        centred = np.where(empty, 0.0, centred) if empty.any() else centred
         return [weights[rows] @ each for each in (~empty, centred, centred**2)]
 
     sums = np.add.reduce(by_blocks(sums_of, X))

@@ -9,9 +9,7 @@ from sigmahat.matrix.conditional import expect
 from sigmahat.matrix.gaps import blocks
 
 
-def complete_rows(
-    X: FloatArray, weights: FloatArray, fit: Fit, n_jobs: int | None = None
-) -> FloatArray:
+def complete_rows(X: FloatArray, weights: FloatArray, fit: Fit) -> FloatArray:
     """Return complete rows whose covariance is about that which X would have had.
 
     Conditional means alone would make a column with few values look quiet and
@@ -20,9 +18,7 @@ def complete_rows(
     this keeps the correlations of columns whose gaps coincide.
     """
     assert isinstance(fit.scatter, LowRankPlus)
-    found = expect(
-        X, fit.location, fit.scatter, weights, distances=False, n_jobs=n_jobs
-    )
+    found = expect(X, fit.location, fit.scatter, weights, distances=False)
     B, values = fit.scatter.loadings, found.values
     scoring, residuals = fit.scatter.solve(B), values - fit.location
     for rows in blocks(*X.shape):

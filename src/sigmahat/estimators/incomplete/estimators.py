@@ -39,7 +39,6 @@ class _Likelihood(CovarianceEstimator):
     _footprint = Footprint(tables=4, squares=20)
     max_iter: int
     tol: float
-    n_jobs: int | None
 
     def _df(self) -> float | Literal["auto"]:
         raise NotImplementedError
@@ -60,7 +59,6 @@ class _Likelihood(CovarianceEstimator):
             nugget=least / 100,
             max_steps=check_integer("max_iter", self.max_iter, minimum=1),
             tol=check_number("tol", self.tol, 0, ends="(]"),
-            n_jobs=self.n_jobs,
         )
         if not has_maximum(sample):
             fit, notes = steadied(sample, run, definite)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sigmahat._support.parallel import parallel_stream
-from sigmahat._support.types import FloatArray
+from sigmahat._support.types import BoolArray, FloatArray
 from sigmahat.estimators.incomplete.student import precision_weights
 from sigmahat.matrix import Dense, Diagonal, LowRankPlus, Scatter
 from sigmahat.matrix.conditional import (
@@ -15,6 +15,7 @@ from sigmahat.matrix.conditional import (
     FactorLaw,
     Wanted,
     outer_rows,
+    with_ones,
 )
 from sigmahat.matrix.gaps import Gaps, blocks
 
@@ -69,15 +70,17 @@ class DenseSteps:
         origin: FloatArray,
         nugget: FloatArray,
         normal: bool,
-        n_jobs: int | None,
     ) -> None:
-        self.origin, self.nugget, self.n_jobs = origin, nugget, n_jobs
+        self.origin, self.nugget = origin, nugget
         p = X.shape[1]
         self.complete = Moments(0.0, np.zeros(p), np.zeros((p, p)), 0.0)
         whole = ~np.isnan(X @ np.ones(p)) & normal
-        for rows in blocks(*X.shape) if whole.any() else []:
-            kept = whole[rows]
-            sums = _moments(X[rows][kept] - origin, weights[rows][kept])
+        for sums in parallel_stream(
+            _complete_sums,
+            blocks(*X.shape) if whole.any() else [],
+            *(X, weights, origin, whole),
+            seconds=SECONDS_PER_CELL * p * np.count_nonzero(whole),
+        ):
             self.complete = self.complete.plus(sums)
         self.X, self.weights = (
             (X[~whole], weights[~whole]) if whole.any() else (X, weights)
@@ -92,7 +95,6 @@ class DenseSteps:
             _dense_sums,
             blocks(*self.X.shape),
             *(self.X, self.weights, location, law, df),
-            n_jobs=self.n_jobs,
             seconds=SECONDS_PER_CELL * self.X.size,
         ):
             sums, lacking = sums.plus(moments), lacking + covariance
@@ -114,6 +116,17 @@ def _moments(centred: FloatArray, weights: FloatArray, logdet: float = 0.0) -> M
     first = weights @ centred
     centred *= np.sqrt(weights)[:, None]
     return Moments(weights.sum(), first, centred.T @ centred, logdet)
+
+
+def _complete_sums(
+    X: FloatArray,
+    weights: FloatArray,
+    origin: FloatArray,
+    whole: BoolArray,
+    rows: slice,
+) -> Moments:
+    kept = slice(None) if whole[rows].all() else whole[rows]
+    return _moments(X[rows][kept] - origin, weights[rows][kept])
 
 
 def _dense_sums(
@@ -146,9 +159,8 @@ class FactorSteps:
         X: FloatArray,
         weights: FloatArray,
         nugget: FloatArray,
-        n_jobs: int | None,
     ) -> None:
-        self.X, self.weights, self.nugget, self.n_jobs = X, weights, nugget, n_jobs
+        self.X, self.weights, self.nugget = X, weights, nugget
         self.blocks = [(rows, Gaps(np.isnan(X[rows]))) for rows in blocks(*X.shape)]
         powers = np.column_stack([weights, weights**2])
         lacking = sum(gaps.sum_by_column(powers[rows]) for rows, gaps in self.blocks)
@@ -164,7 +176,6 @@ class FactorSteps:
             _factor_sums,
             self.blocks,
             *(self.X, self.weights, location, law, df),
-            n_jobs=self.n_jobs,
             seconds=SECONDS_PER_CELL * self.X.size,
         ):
             totals = [total + each for total, each in zip(totals, sums, strict=True)]
@@ -228,15 +239,15 @@ def _factor_sums(
     scores, covariances, logdets, explained = law.posterior(known, gaps)
     squares = known**2
     distances = squares @ (1 / law.noise) - explained
-    covariances = np.pad(covariances, [(0, 0), (1, 0), (1, 0)]).reshape(len(known), -1)
-    moments, deviance = covariances * weights[:, None], weights @ logdets
+    uncertain, deviance = covariances * weights[:, None, None], weights @ logdets
     if df < math.inf:
         sizes = X.shape[1] - gaps.empty.sum(axis=1)
         weights = weights * precision_weights(distances, sizes, df)
     else:
         deviance += weights @ distances
-    design = np.insert(scores, 0, 1.0, axis=1)
-    weighted = design * weights[:, None]
-    moments += outer_rows(weighted, design)
+    design = with_ones(scores)
+    weighted, size = design * weights[:, None], design.shape[1]
+    moments = outer_rows(weighted, design)
+    moments.reshape(-1, size, size)[:, 1:, 1:] += uncertain
     sums = moments.sum(axis=0), gaps.sum_by_column(moments), (weighted.T @ known).T
     return *sums, weights @ squares, deviance, distances

@@ -68,14 +68,12 @@ class Problem:
         lost, ones = _lost_share(self.limit), np.ones(p)
         marked = self._worst(abs(Z) > cutoff, abs(Z))
         rest = np.where(marked, np.nan, Z.clip(-CLIP, CLIP))
-        fit = fit_em(rest, nugget=lost + self.floor, max_steps=_FIRST_STEPS, n_jobs=1)
+        fit = fit_em(rest, nugget=lost + self.floor, max_steps=_FIRST_STEPS)
         if n >= _LEAST_ROWS:
-            filled = expect(rest, fit.location, fit.scatter, n_jobs=1).values
+            filled = expect(rest, fit.location, fit.scatter).values
             kept = robust_fit(filled, np.zeros(p, bool), self.floor * ones).fit.kept
             weights = np.where(kept, 1, 1e-6)  # a column may have no kept rows
-            fit = fit_em(
-                rest, weights, start=fit, nugget=self.floor, max_steps=2, n_jobs=1
-            )
+            fit = fit_em(rest, weights, start=fit, nugget=self.floor, max_steps=2)
         for _ in range(_WARM_STEPS - 1):
             marks = self._mark(fit, cutoff)
             marked = self._worst(marks.marked, abs(marks.residuals))
@@ -123,7 +121,7 @@ class Problem:
     def objective(self, solution: Solution, penalties: FloatArray) -> float:
         """Return -2 log-likelihood of the unmarked cells, plus the marks' penalties."""
         fit, rest = solution.fit, np.where(solution.marked, np.nan, self.Z)
-        rows = expect(rest, fit.location, fit.scatter, covariance=False, n_jobs=1)
+        rows = expect(rest, fit.location, fit.scatter, covariance=False)
         deviance = rows.distances.sum() + rows.logdets.sum()
         deviance += _LOG_2PI * np.count_nonzero(~np.isnan(rest))
         return float(deviance + solution.marked.sum(axis=0) @ penalties)
@@ -151,7 +149,7 @@ class Problem:
     def _step(self, fit: Fit, marked: BoolArray, lost: FloatArray | float = 0) -> Fit:
         """Take a step of EM. Raising eigenvalues gives its maximum over the floor."""
         rest = np.where(marked, np.nan, self.Z)
-        fit = fit_em(rest, start=fit, nugget=lost, max_steps=1, n_jobs=1)
+        fit = fit_em(rest, start=fit, nugget=lost, max_steps=1)
         values, vectors = np.linalg.eigh(fit.scatter.to_dense())
         if values[0] >= self.floor:
             return fit
@@ -161,7 +159,7 @@ class Problem:
     def _leap(self, fit: Fit, marked: BoolArray, tol: float) -> Fit:
         """Take many steps on settled marks, as a ragged table needs, or else one."""
         rest = np.where(marked, np.nan, self.Z)
-        ahead = fit_em(rest, start=fit, max_steps=_MOST_IN_LEAP, tol=tol, n_jobs=1)
+        ahead = fit_em(rest, start=fit, max_steps=_MOST_IN_LEAP, tol=tol)
         clear = np.linalg.eigvalsh(ahead.scatter.to_dense())[0] >= self.floor
         return ahead if clear else self._step(fit, marked)
 

@@ -9,6 +9,7 @@ from sigmahat._kernels.jit import plain
 from sigmahat._kernels.marking import mark_rows
 from sigmahat._support.caching import cached_property
 from sigmahat._support.checks import has_gaps
+from sigmahat._support.masks import count_by_row
 from sigmahat._support.stored import stored
 from sigmahat._support.types import BoolArray, FloatArray, IntArray
 from sigmahat.matrix import Estimate, LowRankPlus
@@ -21,7 +22,7 @@ _MOST_COLUMNS, _MOST_TAKEN_OUT = 1000, 128
 
 def few_cells(X: FloatArray) -> IntArray:
     """Return how many cells of each row can be errors: beyond a quarter, the row is."""
-    return np.maximum(1, (~np.isnan(X)).sum(axis=1) // 4)
+    return np.maximum(1, count_by_row(~np.isnan(X)) // 4)
 
 
 class Marks(NamedTuple):

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from sigmahat._support.checks import has_gaps
-from sigmahat._support.parallel import parallel_map
 from sigmahat._support.stored import stored
 from sigmahat._support.types import FloatArray
 from sigmahat.matrix import Estimate
 from sigmahat.matrix.conditional import expect
-from sigmahat.matrix.gaps import blocks
+from sigmahat.matrix.gaps import by_blocks
 from sigmahat.outliers.laws import NullLaw
 from sigmahat.outliers.transform import Transform
 
@@ -44,23 +43,20 @@ class RowModel:
     imputer: Estimate | None = None
     weights: FloatArray | None = None
 
-    def score(self, X: FloatArray, n_jobs: int | None = None) -> FloatArray:
+    def score(self, X: FloatArray) -> FloatArray:
         """Return the rows' squared distances, and the shares of them that are observed.
 
         The shape is (2, n), and both are NaN for a row with no values.
         """
-        spans, seconds = blocks(*X.shape), 1e-8 * X.size
-        parts = parallel_map(_score, spans, self, X, n_jobs=n_jobs, seconds=seconds)
-        return np.hstack(parts)
+        return np.hstack(by_blocks(lambda rows: self._score(X[rows]), X))
 
-
-def _score(model: RowModel, X: FloatArray, rows: slice) -> FloatArray:
-    Z = model.transform(X[rows])
-    shares = observed_shares(Z, model.weights)
-    if model.imputer and has_gaps(Z):
-        Z = np.where(np.isnan(Z), completed(Z.clip(-CLIP, CLIP), model.imputer), Z)
-    distances = sum(fit.squared_distances(Z) for fit in model.fits) / len(model.fits)
-    return np.array([distances + 0 * shares, shares])
+    def _score(self, X: FloatArray) -> FloatArray:
+        Z = self.transform(X)
+        shares = observed_shares(Z, self.weights)
+        if self.imputer and has_gaps(Z):
+            Z = np.where(np.isnan(Z), completed(Z.clip(-CLIP, CLIP), self.imputer), Z)
+        distances = sum(fit.squared_distances(Z) for fit in self.fits) / len(self.fits)
+        return np.array([distances + 0 * shares, shares])
 
 
 def completed(Z: FloatArray, fit: Estimate) -> FloatArray:

@@ -8,7 +8,7 @@ from sigmahat._support.caching import cached_property
 from sigmahat._support.checks import has_gaps
 from sigmahat._support.types import BoolArray, FloatArray, IntArray
 from sigmahat.matrix import Estimate
-from sigmahat.outliers.laws import NullLaw, discovery_threshold
+from sigmahat.outliers.laws import NullLaw
 from sigmahat.outliers.rows.clusters import Clusters, separation
 from sigmahat.outliers.rows.gaps import FilledFit, fit_with_gaps
 from sigmahat.outliers.rows.model import CLIP, observed_shares
@@ -145,8 +145,8 @@ class Reference:
             beyond = np.count_nonzero(self.distances > self.separation * self.shares)
             flagged = float(self.normal_law.critical(0.025))
             return self.separation if beyond >= 4 else flagged
-        pvalues = self.law.pvalues(self.distances, self.shares)
-        return float(self.law.critical(discovery_threshold(pvalues, 0.05)))
+        level = self.law.discovery_threshold(self.distances, self.shares, 0.05)
+        return float(self.law.critical(level))
 
     @cached_property
     def clusters(self) -> Clusters:
