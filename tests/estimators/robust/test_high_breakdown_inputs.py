@@ -308,3 +308,15 @@ def test_an_awkward_table_gets_an_answer_or_a_named_error(model, X):
     distances = model.mahalanobis(X)
     assert (distances >= 0).all()
     assert np.isfinite(distances[model.support_]).all()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("n", [300, 1500])
+def test_the_weights_of_s_settle_on_nearly_collinear_columns(n):
+    X = gaussian(n, 4)
+    squeeze = np.eye(4) + 1e5 * np.eye(4)[:, :1]  # every column is mostly the first
+    model = sh.SEstimator(efficiency=0.95)
+    expected = model.fit(X).mahalanobis(X)
+    assert_allclose(
+        model.fit(X @ squeeze).mahalanobis(X @ squeeze), expected, rtol=1e-3
+    )

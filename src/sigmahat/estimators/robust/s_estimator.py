@@ -16,7 +16,7 @@ from sigmahat.estimators.robust.bisquare import (
     limit_for_breakdown,
     limit_for_efficiency,
 )
-from sigmahat.estimators.robust.ellipsoid import Ellipsoid
+from sigmahat.estimators.robust.ellipsoid import Ellipsoid, lifted
 from sigmahat.estimators.robust.high_breakdown import (
     FOR_FEW_ROWS,
     HighBreakdownEstimator,
@@ -123,7 +123,7 @@ class SEstimator(HighBreakdownEstimator):
         start = Ellipsoid.around(raw.location, raw.covariance)
 
         def limit_of(_: FloatArray, logdet: float) -> float:
-            return at_normal * math.exp((start.logdet - logdet) / p)
+            return at_normal * math.exp(-logdet / p)
 
         return _converge(X, start, limit_of, at_normal)
 
@@ -144,21 +144,27 @@ def _best_weights(pool: Pool, step: Step, breakdown: float) -> FloatArray:
 
 def _converge(
     X: FloatArray,
-    fit: Ellipsoid,
+    start: Ellipsoid,
     limit_of: Callable[[FloatArray, float], float],
     at_normal: float,
 ) -> SubsetFit:
-    """Alternate weights and fit; scale the result so that its limit is `at_normal`."""
-    weights = np.full(len(X), np.inf)
+    """Alternate weights and fit; scale the result so that its limit is `at_normal`.
+
+    `limit_of` takes the distances, and the log-determinant less that of the start.
+    """
+    # On nearly collinear columns, rounding in the moments would keep weights moving.
+    white = lifted(X, start.origin) @ start.whitener.T
+    distances = start.squared_distances(X)
+    weights = bisquare_weights(distances, limit_of(distances, 0.0))
     for count in range(1, _MOST_STEPS):
-        distances = fit.squared_distances(X)
+        fit = Ellipsoid.of(white, weights)
+        distances = fit.squared_distances(white)
         limit = limit_of(distances, fit.logdet)
         used, weights = weights, bisquare_weights(distances, limit)
         if np.abs(weights - used).max() < _TOLERANCE:
             break
-        if count % _STEPS_PER_CHECK == 0 and Cholesky.attempt(fit.covariance) is None:
+        if count % _STEPS_PER_CHECK == 0 and _is_flat(X, used):
             break
-        fit = Ellipsoid.of(X, weights)
     else:
         warnings.warn(
             f"SEstimator's weights had not settled after {_MOST_STEPS} steps. Nearly "
@@ -166,4 +172,9 @@ def _converge(
             ConvergenceWarning,
             stacklevel=2,
         )
+    fit = Ellipsoid.of(X, used)
     return SubsetFit(fit.location, fit.covariance * (limit / at_normal), weights > 0)
+
+
+def _is_flat(X: FloatArray, weights: FloatArray) -> bool:
+    return Cholesky.attempt(Ellipsoid.of(X, weights).covariance) is None
