@@ -136,6 +136,16 @@ def test_a_distant_two_fifths_is_left_out(n, p, n_starts):
         assert not mcd_subset(X, (n + p + 1) // 2, n_starts=n_starts)[:k].any()
 
 
+@pytest.mark.parametrize(
+    ("n", "p", "share"), [(200, 20, 0.4), (500, 50, 0.2), (1000, 100, 0.2)]
+)
+def test_a_distant_group_is_found_at_ten_rows_per_column(n, p, share):
+    for seed in range(3):
+        X, k = gaussian(n, p, seed=seed), int(share * n)
+        X[:k, 0] += 50
+        assert not sh.MCD().fit(X).support_[:k].any()
+
+
 def test_the_search_works_past_the_width_of_the_packed_batch():
     X = gaussian(600, 161)
     X[:10] *= 5

@@ -25,7 +25,9 @@ Objective = Callable[[Step], FloatArray]
 _GROUP_ROWS, _GROUP_ROWS_PER_COLUMN, _MOST_GROUPS = 300, 5, 5
 # Starts step together in multiples of 32, in runs whose arrays fit in the cache.
 _LANES, _LEAST_RUN, _RUN_CELLS = 32, 128, 2**16
-_SURVIVORS, _SPLITS = 60, 4
+_SURVIVORS = 60
+# In standard deviations: midway to a group of about 30%, 20%, 15% and 10% of the rows.
+_CUTS, _SPLIT_STEPS = (0.4, 0.7, 1.0, 1.5), (37, 3)
 # A row this many MADs out stays out of the frame, which it would flatten.
 _GROSS = 100
 # Products of float32 coordinates up to this size cannot overflow.
@@ -87,16 +89,19 @@ class Pool:
     def batch(self) -> Batch:
         return batch_of(self.white)
 
-    def split_starts(self, count: int, *, along_axes: bool = False) -> BoolArray:
-        """Return masks that each leave out a group of rows.
+    def split_starts(self, *, quick: bool = False) -> BoolArray:
+        """Return masks that each leave out a group of rows, one for each size of group.
 
-        Looking along the table's own axes finds more groups when there are few
-        rows per column, but is not affine equivariant.
+        The `quick` search is for one large group. It also looks along the table's own
+        axes, which helps with few rows per column, but is not affine equivariant.
         """
         white = self.white.compress(self.framed, axis=1)
-        axes = self.X.compress(self.framed, axis=0) if along_axes else None
-        starts = np.zeros((count, len(self.X)), bool)
-        starts[:, self.framed] = larger_sides(white, count, axes)
+        if quick:
+            sides = larger_sides(white, 1, self.X.compress(self.framed, axis=0))
+        else:
+            sides = larger_sides(white, 1, cuts=_CUTS, steps=_SPLIT_STEPS)
+        starts = np.zeros((len(sides), len(self.X)), bool)
+        starts[:, self.framed] = sides
         return starts
 
     def elemental_starts(
@@ -159,8 +164,8 @@ def _survivors(
     longest = max(_LEAST_RUN, _RUN_CELLS // max(size, p * p // 2))
     n_runs = max(math.ceil(n_starts / longest), min(n_groups, n_starts // _LANES))
     kept = max(1, min(_SURVIVORS, n_starts // 8) // n_runs)
-    weights = np.zeros((m, _SPLITS + kept * n_runs), np.float32)
-    weights[:, :_SPLITS] = pool.split_starts(_SPLITS).T
+    weights = np.zeros((m, len(_CUTS) + kept * n_runs), np.float32)
+    weights[:, : len(_CUTS)] = pool.split_starts().T
     for run in range(n_runs):
         rows = slice(run % n_groups * size, (run % n_groups + 1) * size)
         lanes = _LANES * max(1, round(n_starts / n_runs / _LANES))
@@ -169,7 +174,7 @@ def _survivors(
             step = group.step(members, math.ceil(pool.h * size / m))
             members = step.members
         best = np.resize(ranked(objective(step)), kept)
-        first = _SPLITS + run * kept
+        first = len(_CUTS) + run * kept
         weights[rows, first : first + kept] = members.take(best, axis=1)
     for _ in range(2):
         step = pool.batch.step(weights, pool.h)

@@ -47,7 +47,7 @@ def mcd_subset(
     if n_starts == 0:
         pool = Pool.draw(X, h, rng)
         return _extended_descent(
-            X, h, pool.X, pool.split_starts(1, along_axes=True)[0], exchange
+            X, h, pool.X, pool.split_starts(quick=True)[0], exchange
         )
     size = sample_size(X)
     rows = np.sort(rng.choice(len(X), size, replace=False)) if size < len(X) else None

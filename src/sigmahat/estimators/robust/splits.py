@@ -18,7 +18,7 @@ _CUT = 0.4
 # Normal rows pull a direction along itself by the density at the cut. Taking most
 # of that away, as FastICA does, turns it in a few steps instead of hundreds.
 _NORMAL_PULL = 0.85 / math.sqrt(2 * math.pi)
-_DIRECTIONS, _STEPS = 32, 10
+_DIRECTIONS = 32
 
 
 def larger_sides(
@@ -26,12 +26,16 @@ def larger_sides(
     count: int,
     axes: FloatArray | None = None,
     cuts: tuple[float, ...] = (_CUT,),
+    steps: tuple[int, int] = (10, 0),
 ) -> BoolArray:
     """Return masks of the rows on the larger side of the `count` cleanest cuts found.
 
     The rows are the columns of `white`, in random order, with mean 0 and covariance
     I. Directions start at the first rows, and along each column of `axes`, which
     holds the same rows in other coordinates. Each of `cuts` gives `count` masks.
+
+    `steps` counts the quick steps, then the plain ones. Quick ones circle around a
+    clean cut, which has no rows near it to pull; plain ones settle on it.
     """
     n, rows = white.shape[1], np.ascontiguousarray(white.T)
     starts = [rows.take(np.arange(_DIRECTIONS), axis=0, mode="wrap")]
@@ -43,8 +47,8 @@ def larger_sides(
     limits = np.array(cuts, np.float32).repeat(len(pulls) // len(cuts))
     discounts = _NORMAL_PULL * np.exp(-0.5 * limits[:, None] ** 2)
     directions, averaging = np.zeros(pulls.shape, np.float32), rows / n
-    for _ in range(_STEPS):
-        directions = pulls - discounts * directions
+    for discount in [discounts] * steps[0] + [0] * steps[1]:
+        directions = pulls - discount * directions
         directions /= np.sqrt(np.vecdot(directions, directions) + 1e-30)[:, None]
         beyond = np.dot(directions, white)
         mark_beyond(beyond, limits)
