@@ -1,5 +1,6 @@
 """Optimal, fully invested weights for a covariance in any form."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,10 +12,13 @@ from sigmahat._support.notes import counted
 from sigmahat._support.types import FloatArray
 from sigmahat.exceptions import InfeasibleError, SingularError
 from sigmahat.matrix import Scatter
+from sigmahat.portfolio.descent import descend, nearest
 from sigmahat.portfolio.quadratic import Program
 
 # How far weights may miss a constraint, as a share of their gross size.
 _TOLERANCE = 1e-9
+# Brackets near a guess keep the same bounds binding, so each takes a solve or two.
+_WIDENING = np.array([1.02, 1.3, 4.0])
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,10 @@ class Bounds:
 def least_risk(scatter: Scatter, bounds: Bounds) -> FloatArray:
     """Return the weights of least variance."""
     start = bounds.filled(-scatter.diagonal())
-    return _invested(scatter, bounds, start)
+    if bounds.low < 0:  # few bounds bind, so the first solve is nearly the answer
+        return _invested(scatter, bounds, start)
+    start = _descended(scatter, bounds, start, scatter.__matmul__)
+    return _invested(scatter, bounds, start, near=True)
 
 
 def least_risk_at(
@@ -121,30 +128,55 @@ def _capped_ratio(
 ) -> FloatArray:
     """Find the efficient portfolio whose risk tolerance is its variance over its mean.
 
-    That is where the ratio stops rising along the frontier. The search starts from the
-    safest portfolio's quotient, which is the answer if no bound binds, or from the
-    `best` earner's if that is less: no efficient portfolio is riskier.
+    That is where the ratio stops rising along the frontier. The search starts from a
+    rough ascent of the ratio, and cannot pass the quotient of the `best` earner, as no
+    efficient portfolio is riskier.
     """
-    found = {0.0: least_risk(scatter, bounds)}
+
+    def gradient(weights: FloatArray) -> FloatArray:
+        risks, mean = scatter @ weights, excess @ weights
+        return risks - (weights @ risks / mean if mean > 0 else np.nan) * excess
+
+    def quotient(weights: FloatArray) -> float:
+        return float(weights @ (scatter @ weights) / (excess @ weights))
+
+    start = best
+    if bounds.low < 0 and (uncapped := scatter.solve(excess)).sum() > 0:
+        start = nearest(uncapped / uncapped.sum(), bounds.low, bounds.high)
+    start = start if excess @ start > 0 else best
+    rough, found = (
+        _descended(scatter, bounds, start, gradient),
+        dict[float, FloatArray](),
+    )
 
     def efficient(tolerance: float) -> FloatArray:
         if tolerance not in found:
-            nearest = min(found, key=lambda tried: abs(tried - tolerance))
-            near, reward = abs(nearest - tolerance) < tolerance / 4, tolerance * excess
-            found[tolerance] = _invested(
-                scatter, bounds, found[nearest], None, reward, near
-            )
+            closest = min(found, key=lambda it: abs(it - tolerance), default=0.0)
+            start, reward = found.get(closest, rough), tolerance * excess
+            found[tolerance] = _invested(scatter, bounds, start, None, reward, True)
         return found[tolerance]
 
     def gap(tolerance: float) -> float:
         weights = efficient(tolerance)
         return float(weights @ (scatter @ weights - tolerance * excess))
 
-    earners = [weights for weights in (found[0], best) if excess @ weights > 0]
-    low, high = 0.0, min(float(w @ (scatter @ w) / (excess @ w)) for w in earners)
-    while gap(high) > 0:
-        low, high = high, 2 * high
-    return efficient(brentq(gap, low, high, xtol=1e-300, rtol=1e-12, maxiter=500))
+    guess = quotient(rough)
+    if rises := gap(guess) > 0:
+        ends = [*guess * _WIDENING, 2 * quotient(best)]
+    else:
+        ends = [*guess / _WIDENING, 0.0]
+    end = next((end for end in ends if (gap(end) > 0) != rises), ends[-1])
+    return efficient(brentq(gap, guess, end, xtol=1e-300, rtol=1e-12, maxiter=500))
+
+
+def _descended(
+    scatter: Scatter,
+    bounds: Bounds,
+    start: FloatArray,
+    gradient: Callable[[FloatArray], FloatArray],
+) -> FloatArray:
+    step = 1 / scatter.diagonal().mean()
+    return descend(gradient, start, bounds.low, bounds.high, step)
 
 
 def _invested(
