@@ -24,6 +24,8 @@ _STALE_ZEROS, _STALE_ROWS = 7, 10
 _STALE_SHARE = 0.25
 # No risky asset rises so many times running, or only by so little.
 _CASH_RISES, _CASH_STEP = 15, 5e-4
+# A long table is judged by runs of rows from all of it: assets come and go.
+_RUNS, _RUN_ROWS = 20, 100
 # The words by which a warning of prices is known, from a file or from a fit.
 LIKE_PRICES = "look like prices"
 
@@ -157,15 +159,20 @@ def left_out(used: IntArray, n_assets: int, least: int) -> tuple[Note, ...]:
 
 def looks_like_prices(X: FloatArray) -> bool:
     """Tell whether most columns are positive and wander, as no sample of rows does."""
-    half = X.shape[1] / 2
-    if len(X) < 20 or np.count_nonzero(np.fmin.reduce(_some_rows(X)) <= 0) >= half:
+    n, p = X.shape
+    if n < 20 or np.count_nonzero(np.fmin.reduce(_some_rows(X)) <= 0) >= p / 2:
         return False
-    positive = np.fmin.reduce(X) > 0
-    deviations = centre(X[:, positive])[0]
-    steps = np.nansum(np.diff(deviations, axis=0) ** 2, axis=0)
+    if n > _RUNS * _RUN_ROWS:
+        starts = np.linspace(0, n - _RUN_ROWS, _RUNS, dtype=np.intp)
+        X = X[np.add.outer(starts, range(_RUN_ROWS)).ravel()]
+    least = np.fmin.reduce(X)
+    deviations = centre(X[:, least > 0])[0]
+    # Gaps are closed up, so that a step runs from one value to the next.
+    order = np.argsort(np.isnan(deviations), axis=0, kind="stable")
+    steps = np.diff(np.take_along_axis(deviations, order, axis=0), axis=0)
     # Von Neumann's ratio is 2 for independent rows, and 6 / n for a walk.
-    wandering = steps < 0.4 * np.nansum(deviations**2, axis=0)
-    return bool(wandering.sum() > half)
+    wandering = np.nansum(steps**2, axis=0) < 0.4 * np.nansum(deviations**2, axis=0)
+    return bool(wandering.sum() > np.count_nonzero(~np.isnan(least)) / 2)
 
 
 def _some_rows(X: FloatArray) -> FloatArray:

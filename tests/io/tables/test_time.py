@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sigmahat as sh
-from sigmahat.exceptions import FileFormatError
+from sigmahat.exceptions import DataWarning, FileFormatError
 from tests.data import gaussian
 from tests.files import FAULTS, read, said, saved_as
 
@@ -142,3 +142,18 @@ def test_labels_that_we_cannot_read_as_dates_lose_no_row(labels):
 def test_a_date_given_once_for_several_lines_loses_none():
     labels = [day if k % 2 else "" for k, day in enumerate(DAYS.date, 1)]
     assert places(read(counting(labels), index="date")) == list(range(30))
+
+
+def test_prices_are_known_though_most_assets_left_long_ago():
+    prices = 50 * np.exp(0.01 * gaussian(5000, 5).cumsum(axis=0))
+    prices[2500:, 2:] = np.nan
+    with pytest.warns(DataWarning, match="taken as prices"):
+        table = read(pd.DataFrame(prices).add_prefix("x").to_csv(), prices="auto")
+    assert_allclose(table.values[0], prices[1] / prices[0] - 1)
+
+
+def test_a_mostly_empty_table_is_taken_for_prices_only_if_it_wanders():
+    noise, empty = gaussian(3000, 6), np.random.default_rng(1).random((3000, 6)) < 0.9
+    for values, are_prices in [(noise, False), (0.1 * noise.cumsum(axis=0), True)]:
+        frame = pd.DataFrame(np.where(empty, np.nan, 100 + values)).add_prefix("x")
+        assert ("look like prices" in said(read(frame.to_csv()))) is are_prices

@@ -11,9 +11,9 @@ import polars as pl
 from sigmahat._data.labels import Labels, Table
 from sigmahat._data.prices import Period, simple_returns
 from sigmahat._data.returns import looks_like_prices
-from sigmahat._support.extremes import extremes
+from sigmahat._support.extremes import empty_rows, extremes
 from sigmahat._support.notes import Note, counted
-from sigmahat._support.types import BoolArray, FloatArray, IntArray
+from sigmahat._support.types import BoolArray, IntArray
 from sigmahat.exceptions import InputError, LabelError
 from sigmahat.io.tables.arrange import Upright
 from sigmahat.io.tables.dates import Times
@@ -23,7 +23,6 @@ from sigmahat.io.tables.sheet import as_text, set_aside
 
 Prices: TypeAlias = bool | Literal["auto"]
 
-_WALK_ROWS = 2000
 # A column with more of its values below 0 holds changes, not prices with a fault.
 _MOST_NEGATIVE = 0.1
 _LIKE_PRICES = "These look like prices or levels: each row is close to the one before."
@@ -183,12 +182,12 @@ def make_usable(
     if not table.values.size:
         raise InputError(" ".join(["No column of numbers is left.", *table.notes]))
     usable = _in_order(table, date_format, required=prices is True)
-    low, high = _ends(usable)
+    low, high = extremes(usable.values)
     check_finite(usable, low, high)
     if not keep_codes and (codes := empty_codes(usable, low, high)):
         usable = _noting(usable, *codes)
-        low, high = _ends(usable)
-    if prices is not True and looks_like_prices(usable.values[-_WALK_ROWS:]):
+        low, high = extremes(usable.values)
+    if prices is not True and looks_like_prices(usable.values):
         note = Note(
             "warning", f"{_LIKE_PRICES} {_ADVICE[prices]}", is_advice=not prices
         )
@@ -199,15 +198,11 @@ def make_usable(
             usable, prices = _setting_aside(usable, {"signed": changes}), True
     if prices is True:
         usable = _as_returns(usable, period)
-        low, high = _ends(usable)
+        low, high = extremes(usable.values)
     if not keep_columns:
         constant = (low == high) & (len(usable) > 1 and not keep_constant)
         usable = _setting_aside(usable, {"empty": np.isnan(low), "constant": constant})
     return _without_hollow_rows(usable)
-
-
-def _ends(table: FileTable) -> tuple[FloatArray, FloatArray]:
-    return extremes(table.values)
 
 
 def _in_order(table: Upright, date_format: str | None, *, required: bool) -> FileTable:
@@ -253,18 +248,13 @@ def _setting_aside(table: FileTable, kinds: dict[str, BoolArray]) -> FileTable:
 
 
 def _without_hollow_rows(table: FileTable) -> FileTable:
-    hollow = _hollow_rows(table.values)
+    hollow = np.flatnonzero(empty_rows(table.values))
     if not len(hollow):
         return table
     message = "Left out {rows}, with no values."
     note = Note("empty rows", message, rows=table.positions[hollow])
     table = _noting(table, note.labelled(table.file_rows, None))
     return _rows_of(table, np.delete(np.arange(len(table)), hollow))
-
-
-def _hollow_rows(values: FloatArray) -> IntArray:
-    rows = np.flatnonzero(np.isnan(values[:, 0]))
-    return rows[np.isnan(values[rows]).all(axis=1)]
 
 
 def _rows_of(table: FileTable, rows: IntArray) -> FileTable:
