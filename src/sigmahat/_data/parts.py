@@ -144,7 +144,7 @@ def _plan(
 
     parts: list[_Part] = []
     names, done = list(source.columns or []), 0
-    for file in _files(Path(source.path).expanduser()):
+    for file in parquet_files(Path(source.path).expanduser().absolute()):
         try:
             scan = pl.scan_parquet(file, glob=False)
             present, length = scan.collect_schema(), scan.select(pl.len()).collect()
@@ -172,24 +172,23 @@ def _plan(
     return parts, names
 
 
-def _files(path: Path) -> list[Path]:
+def parquet_files(path: Path) -> list[Path]:
+    """Return the files of a folder or a pattern by their names, with 10 after 9."""
     if path.is_dir():
         # Writers keep their drafts and logs under names that start with _ or a dot.
         found = [
             file
-            for file in path.rglob("*.parquet")
-            if not any(part[0] in "_." for part in file.relative_to(path).parts)
+            for file in path.rglob("*")
+            if file.name.endswith((".parquet", ".parq", ".parquet.gzip"))
+            and not any(part[0] in "_." for part in file.relative_to(path).parts)
         ]
     elif path.exists():
         found = [path]
     else:
         found = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
-    files = sorted((file.absolute() for file in found if file.is_file()), key=_natural)
+    files = sorted(filter(Path.is_file, found), key=_natural)
     if not files:
-        raise FileFormatError(
-            f"Found no Parquet file at {path}. Give a file, a folder of .parquet "
-            "files, or a pattern."
-        )
+        raise FileFormatError(f"Found no Parquet files at {path}. Check the path.")
     return files
 
 

@@ -100,6 +100,14 @@ def test_a_folder_of_partitions_is_one_table(tmp_path):
         sh.read_table(tmp_path / "empty")
 
 
+def test_the_tenth_file_of_a_folder_comes_after_the_ninth(tmp_path):
+    for k in range(12):  # as Dask names them
+        part = pd.DataFrame({"x": [k + 0.5]})
+        part.to_parquet(tmp_path / f"part.{k}.parquet", index=False)
+    part.to_parquet(tmp_path / "part.11.parquet.bak", index=False)
+    assert (sh.read_table(tmp_path).values[:, 0] - 0.5).tolist() == list(range(12))
+
+
 def workbook(rows, hidden=(), **cells):
     stream = io.BytesIO()
     with xlsxwriter.Workbook(stream, {"default_date_format": "d/m/yy"}) as book:

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from sigmahat._data.labels import read_array
+from sigmahat._data.parts import parquet_files
 from sigmahat.exceptions import FileFormatError
 from sigmahat.io.tables.content import Content, check_size, damaged, read_content
 from sigmahat.io.tables.sheet import Sheet
@@ -31,18 +32,13 @@ def read_columnar(content: Content) -> Sheet:
 def read_partitions(folder: Path) -> Sheet:
     """Return the Parquet files below a folder as one, with each ``key=value``."""
     frames, keys, size = [], {}, 0.0
-    for file in sorted(folder.rglob("*.parq*")):
+    for file in parquet_files(folder):
+        frame, about = _load(read_content(file))
+        check_size(size := size + 8 * frame.height * frame.width)
         parts = file.relative_to(folder).parts
-        if file.is_file() and not any(part.startswith((".", "_")) for part in parts):
-            frame, about = _load(read_content(file))
-            check_size(size := size + 8 * frame.height * frame.width)
-            pairs = (map(unquote, part.split("=", 1)) for part in parts if "=" in part)
-            keys = {k: pl.lit(v).replace(_NO_PARTITION, "") for k, v in pairs}
-            frames.append(frame.with_columns(**keys))
-    if not frames:
-        raise FileFormatError(
-            f"{folder} is a folder with no Parquet files. Name a file."
-        )
+        pairs = (map(unquote, part.split("=", 1)) for part in parts if "=" in part)
+        keys = {k: pl.lit(v).replace(_NO_PARTITION, "") for k, v in pairs}
+        frames.append(frame.with_columns(**keys))
     try:
         frame = pl.concat(frames, how="diagonal_relaxed")
     except pl.exceptions.PolarsError as error:
@@ -80,10 +76,8 @@ def _as_sheet(frame: pl.DataFrame, about: dict[str, Any]) -> Sheet:
     index = []
     for level in about.get("index_columns", []):
         if isinstance(level, dict):  # a range, which is not stored
-            name, steps = (
-                level["name"],
-                range(level["start"], level["stop"], level["step"]),
-            )
+            name = level["name"]
+            steps = range(level["start"], level["stop"], level["step"])
             if name is None or str(name) in frame or len(steps) != len(frame):
                 continue
             frame = frame.with_columns(pl.Series(level := str(name), steps))
