@@ -4,7 +4,7 @@ import difflib
 import math
 import os
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from numbers import Integral, Real
 from typing import Any
 
@@ -81,7 +81,11 @@ def check_random_state(random_state: Seed) -> np.random.Generator:
 
 def check_memory(n_bytes: float, what: str, way_out: str) -> None:
     """Refuse an allocation past the budget: SIGMAHAT_MEMORY_GB, by default 4."""
-    budget = float(os.environ.get("SIGMAHAT_MEMORY_GB", 4))
+    budget: Any = os.environ.get("SIGMAHAT_MEMORY_GB", "4")
+    with suppress(ValueError):
+        budget = float(budget)
+    if budget != math.inf:
+        check_number("SIGMAHAT_MEMORY_GB", budget, 0)
     if n_bytes > budget * 1e9:
         raise TooLargeError(
             f"{what} needs {n_bytes / 1e9:.3g} GB, past the budget of {budget:g} GB. "
