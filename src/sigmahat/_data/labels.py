@@ -176,11 +176,9 @@ def read_array(
     if values.dtype != np.float64 or not (values.flags.c_contiguous or stays):
         with labels.naming_errors():
             values = _to_float(values)
-    # One product clears a table with no empty, infinite or huge cell.
-    cells = values.ravel("K")
-    if not math.sqrt(np.vdot(cells, cells)) < largest:
+    if _bound(values) >= largest:
         with labels.naming_errors():
-            _check_magnitudes(values, largest)
+            _refuse_huge(values, largest)
     return values, labels
 
 
@@ -208,17 +206,14 @@ def check_observations(values: FloatArray, labels: Labels) -> None:
 
 def clip_huge(X: FloatArray) -> FloatArray:
     """Return X with any value whose square would overflow moved in to `LARGEST`."""
-    cells = X.ravel("K")
-    if math.sqrt(np.vdot(cells, cells)) < LARGEST:
-        return X
-    return X.clip(-LARGEST, LARGEST) if (np.abs(extremes(X)) > LARGEST).any() else X
+    return X.clip(-LARGEST, LARGEST) if _bound(X) > LARGEST else X
 
 
 def check_huge_are_outliers(X: FloatArray) -> None:
     """Refuse huge values that are not far beyond the others of their column."""
     suspects = X[:, (np.abs(X) >= LARGEST).any(axis=0)]
     if (np.nanmedian(np.abs(suspects), axis=0) > _LARGEST_BULK).any():
-        _check_magnitudes(X, LARGEST)
+        _refuse_huge(X, LARGEST)
 
 
 def _unwrap(X: Any) -> tuple[Any, Labels]:
@@ -302,10 +297,16 @@ def _is_number(cell: Any) -> bool:
     return True
 
 
-def _check_magnitudes(values: FloatArray, largest: float) -> None:
-    low, high = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
-    if not max(-low, high) >= largest:
-        return
+def _bound(values: FloatArray) -> float:
+    """Return a bound on the size of the values, which is exact from `LARGEST` up."""
+    cells = values.ravel("K")
+    # One product clears a table with no empty, infinite or huge cell.
+    if (norm := math.sqrt(np.vdot(cells, cells))) < LARGEST:
+        return norm
+    return np.fmax.reduce(np.abs(extremes(_as_table(values))), axis=None)
+
+
+def _refuse_huge(values: FloatArray, largest: float) -> None:
     sizes = np.abs(_as_table(values))
     infinite = np.isinf(sizes)
     if infinite.any():

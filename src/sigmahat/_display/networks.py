@@ -7,7 +7,6 @@ from scipy.sparse import coo_array, csr_array, triu
 
 from sigmahat._display.correlations import clustered_order
 from sigmahat._support.types import FloatArray, IntArray
-from sigmahat.estimators.precision.partial import PartialCorrelations
 
 
 class Ring(NamedTuple):
@@ -44,7 +43,7 @@ class Ring(NamedTuple):
 
 def meaning(model: Any, n_edges: int) -> str:
     """Say how far the edges, or their absence, can be believed."""
-    tested = isinstance(model, PartialCorrelations)
+    tested = hasattr(model, "fdr")
     unrelated = "That does not show the columns to be unrelated"
     if tested and n_edges:
         return (

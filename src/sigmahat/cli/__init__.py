@@ -25,6 +25,8 @@ from sigmahat.cli.terminal import complain
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+# More than the imports create. To sweep those, now and at exit, finds no garbage.
+_OBJECTS_BETWEEN_SWEEPS = 1_000_000
 
 _COMMANDS: list[Callable[..., None]] = [
     fit,
@@ -75,10 +77,8 @@ def _launch(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit code: 0 done, 2 bad input or usage."""
-    if (
-        arguments is None
-    ):  # the process is ours: spare it sweeps over what imports create
-        gc.set_threshold(200_000)
+    if arguments is None:  # the process is ours
+        gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
         atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():

@@ -76,7 +76,7 @@ def fit(
                 )
                 lines += flagged.lines(most=5, said=[*notes, *of_new_rows])
                 summary["outliers"] = flagged.summary()
-            files = {**files, **flagged.files(cells=False)}
+            files = {**files, "outliers.csv": flagged.write_rows}
         except sh.SigmahatError as error:  # the covariance still stands
             lines += section("Outliers", [f"The rows were not checked. {error}"])
             summary["outliers"] = {"notes": [str(error)]}

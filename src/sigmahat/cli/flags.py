@@ -2,14 +2,13 @@
 
 from collections.abc import Container
 from dataclasses import dataclass
-from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sigmahat._support.caching import cached_property
 from sigmahat._support.notes import counted
-from sigmahat.cli.outputs import Files
 from sigmahat.cli.terminal import aligned, section
 from sigmahat.io.tables import FileTable
 from sigmahat.io.tables.writing import write_records
@@ -93,21 +92,22 @@ class FlaggedTable:
         ] * bool(rows)
         return [*section("Outliers", notes, most=7), *section("Worst", table, most + 1)]
 
-    def files(self, *, cells: bool) -> Files:
+    def write_rows(self, path: Path) -> None:
+        """Write a line for each row of the file."""
         spread, flags = self.table.in_file_order, self.flags
-        tables = {
-            "outliers.csv": {
-                "row": list(self.table.file_rows),
-                "distance": spread(flags.squared),
-                "pvalue": spread(flags.pvalues),
-                "outlier": spread(flags.flagged, False),
-                "group": spread(flags.clusters, 0),
-                "score": spread(flags.distances),
-            }
+        rows = self.table.file_rows
+        fields = {
+            "row": rows if isinstance(rows, range) else rows.text,
+            "distance": spread(flags.squared),
+            "pvalue": spread(flags.pvalues),
+            "outlier": spread(flags.flagged, False),
+            "group": spread(flags.clusters, 0),
+            "score": spread(flags.distances),
         }
-        if cells:
-            tables["cells.csv"] = flags.suspect_cells()
-        return {name: partial(write_records, fields=tables[name]) for name in tables}
+        write_records(path, fields)
+
+    def write_cells(self, path: Path) -> None:
+        write_records(path, self.flags.suspect_cells())
 
     def _why(self, row: int) -> str:
         """Return a row's first two reasons if they fit a line, and else the first."""

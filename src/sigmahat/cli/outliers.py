@@ -105,7 +105,11 @@ def outliers(
     results.deliver(
         lines=lines,
         summary=summary,
-        files={**flagged.files(cells=True), "report.html": report},
+        files={
+            "outliers.csv": flagged.write_rows,
+            "cells.csv": flagged.write_cells,
+            "report.html": report,
+        },
         model=detector,
     )
 

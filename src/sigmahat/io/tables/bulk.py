@@ -44,7 +44,7 @@ def _read_between(
     start = len(b"".join(head.splitlines(keepends=True)[: first - 1]))
     footer = b"".join(tail.splitlines(keepends=True)[last - n_head :])
     body = memoryview(content.data)[start : len(content.data) - len(footer)]
-    cells = Cells.of(pl.concat(ends.columns), form.na_values)
+    cells = Cells.of(pl.concat(ends.columns, rechunk=True), form.na_values)
     decimal = form.decimal or _proven_decimal(cells, ends.separator)
     plain = _plain_columns(cells, ends.names, decimal)
     path = None if footer else content.path

@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TypeAlias
 
-from bs4.dammit import UnicodeDammit
-
 from sigmahat._support.checks import check_memory
 from sigmahat._support.notes import Note
 from sigmahat.exceptions import FileFormatError, ParameterError
@@ -82,6 +80,8 @@ def check_size(n_bytes: float) -> None:
 
 def to_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[Note]]:
     """Return text as UTF-8, and a note if another encoding was inferred."""
+    from bs4.dammit import UnicodeDammit  # slow to import, and a large file may skip it
+
     if encoding or not data:
         try:
             return data.decode(encoding or "ascii").encode(), []

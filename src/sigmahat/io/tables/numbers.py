@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import polars as pl
 
 from sigmahat._support.notes import Note, counted
-from sigmahat._support.types import BoolArray, FloatArray, IntArray
+from sigmahat._support.types import BoolArray, FloatArray
 from sigmahat.exceptions import FileFormatError, NotNumericError
 from sigmahat.io.tables.cells import CURRENCY, DOUBTFUL_EMPTY, Cells, nearly_numbers
 from sigmahat.io.tables.options import Format
@@ -28,19 +29,20 @@ class Numbers:
 
 def read_numbers(sheet: Sheet, chosen: list[int], form: Format) -> Numbers:
     """Convert the `chosen` columns of a sheet."""
-    kinds = [sheet.columns[j].dtype for j in chosen]
-    written = np.array([kind == pl.String for kind in kinds], bool)
-    typed = np.array(
-        [k.is_numeric() or k in (pl.Boolean, pl.Null) for k in kinds], bool
-    )
-    columns, is_text, notes = np.array(chosen, np.intp), ~typed, []
-    values = _as_floats(sheet, columns[typed])
-    if not typed.all():
-        known, values = values, np.full((len(chosen), len(sheet.columns[0])), np.nan)
-        values[typed] = known
-    decimal = form.decimal or sheet.decimal
+    values = np.empty((len(chosen), len(sheet.columns[0])))
+    written, is_text = np.zeros((2, len(chosen)), bool)
+    # Column by column is three times as fast as polars' own copy of a whole frame.
+    for k, j in enumerate(chosen):
+        column = sheet.columns[j]
+        if (kind := column.dtype) == pl.Float64:
+            values[k] = column.to_numpy()
+        elif kind.is_numeric() or kind in (pl.Boolean, pl.Null):
+            values[k] = column.cast(pl.Float64).to_numpy()
+        else:
+            values[k], written[k], is_text[k] = np.nan, kind == pl.String, True
+    decimal, notes = form.decimal or sheet.decimal, []
     if written.any():
-        block = _Block.of(sheet, columns[written].tolist(), form.na_values)
+        block = _Block.of(sheet, list(compress(chosen, written)), form.na_values)
         decimal = decimal or block.decimal_mark()
         if form.decimal is None:
             block.check_thousands(decimal)
@@ -50,18 +52,8 @@ def read_numbers(sheet: Sheet, chosen: list[int], form: Format) -> Numbers:
         notes.insert(0, Note("decimal", "The decimal mark is a comma."))
     if form.na_values:
         codes = Cells.of(pl.Series(form.na_values), []).under_either_mark()
-        values = np.where(np.isin(values, codes), np.nan, values)
+        values[np.isin(values, codes)] = np.nan
     return Numbers(values.T, is_text, notes)
-
-
-def _as_floats(sheet: Sheet, columns: IntArray) -> FloatArray:
-    """Return columns that are numbers already, one in each row."""
-    if not len(columns):
-        return np.empty((0, len(sheet.columns[0])))
-    frame = pl.DataFrame({str(j): sheet.columns[j] for j in columns})
-    if set(frame.dtypes) != {pl.Float64}:
-        frame = frame.cast(pl.Float64)
-    return frame.to_numpy(writable=True).T
 
 
 @dataclass(frozen=True, eq=False)
