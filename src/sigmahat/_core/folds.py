@@ -8,7 +8,7 @@ import numpy as np
 
 from sigmahat._core.base import estimate_with
 from sigmahat._core.sample import Sample, as_sample
-from sigmahat._data.returns import usable_assets
+from sigmahat._data.columns import usable_columns
 from sigmahat._support.checks import within
 from sigmahat._support.types import FloatArray, IntArray
 from sigmahat.exceptions import ParameterError, TooFewRowsError
@@ -88,7 +88,7 @@ class Fold:
     ) -> Self:
         """Split a sample. A column needs `least` training values, not all equal."""
         training, held_out = map(as_sample(data).rows, split)
-        columns = np.flatnonzero(usable_assets(training.values, least))
+        columns = np.flatnonzero(usable_columns(training.values, least))
         if not len(columns):
             raise TooFewRowsError(
                 "No column has enough varying values once rows are held out. "

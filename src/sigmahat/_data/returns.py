@@ -7,6 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from sigmahat._data.columns import some_rows
 from sigmahat._data.labels import Labels, read_matrix
 from sigmahat._kernels.quotes import mark_stale
 from sigmahat._support.checks import positions
@@ -14,7 +15,6 @@ from sigmahat._support.extremes import extremes
 from sigmahat._support.notes import Note, counted, listed
 from sigmahat._support.types import BoolArray, FloatArray, IntArray, TableLike
 from sigmahat.exceptions import DataWarning, InputError, LabelError
-from sigmahat.matrix.estimate import count_observed
 from sigmahat.matrix.moments import centre
 
 # Seven zeros in ten rows catch a price that is marked weekly. By chance they befall a
@@ -136,19 +136,6 @@ def per_asset(
     return values
 
 
-def usable_assets(X: FloatArray, least: IntArray | int) -> BoolArray:
-    """Tell which columns have `least` values or more, and not all equal."""
-    usable = _varies(_some_rows(X))
-    if not usable.all():
-        usable[~usable] = _varies(X[:, ~usable])
-    return usable & (count_observed(X) >= least)
-
-
-def only(X: FloatArray, assets: IntArray) -> FloatArray:
-    """Return these columns, which are in order; X itself if they are all."""
-    return X if len(assets) == X.shape[1] else X.take(assets, axis=1)
-
-
 def left_out(used: IntArray, n_assets: int, least: int) -> tuple[Note, ...]:
     """Return a note on the assets that were not `used`, if there are any."""
     if len(used) == n_assets:
@@ -160,7 +147,7 @@ def left_out(used: IntArray, n_assets: int, least: int) -> tuple[Note, ...]:
 def looks_like_prices(X: FloatArray) -> bool:
     """Tell whether most columns are positive and wander, as no sample of rows does."""
     n, p = X.shape
-    if n < 20 or np.count_nonzero(np.fmin.reduce(_some_rows(X)) <= 0) >= p / 2:
+    if n < 20 or np.count_nonzero(np.fmin.reduce(some_rows(X)) <= 0) >= p / 2:
         return False
     if n > _RUNS * _RUN_ROWS:
         starts = np.linspace(0, n - _RUN_ROWS, _RUNS, dtype=np.intp)
@@ -173,12 +160,3 @@ def looks_like_prices(X: FloatArray) -> bool:
     # Von Neumann's ratio is 2 for independent rows, and 6 / n for a walk.
     wandering = np.nansum(steps**2, axis=0) < 0.4 * np.nansum(deviations**2, axis=0)
     return bool(wandering.sum() > np.count_nonzero(~np.isnan(least)) / 2)
-
-
-def _some_rows(X: FloatArray) -> FloatArray:
-    """Return a few evenly spaced rows, which settle most questions of most tables."""
-    return X[:: 1 + len(X) // 16]
-
-
-def _varies(X: FloatArray) -> BoolArray:
-    return np.less(*extremes(X))

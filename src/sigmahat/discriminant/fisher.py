@@ -10,8 +10,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from sigmahat._core.base import TableEstimator, estimate_with
+from sigmahat._data.columns import only, usable_columns
 from sigmahat._data.labels import read_array
-from sigmahat._data.returns import only, usable_assets
 from sigmahat._support.checks import check_number, check_rows, has_gaps, within
 from sigmahat._support.notes import Note, counted
 from sigmahat._support.stored import stored
@@ -170,7 +170,7 @@ class FisherDiscriminant(ClassifierMixin, TableEstimator):
 
     def _pool(self, residuals: FloatArray) -> tuple[IntArray, Estimate]:
         """Return the columns that vary within classes, and their covariance."""
-        varying = usable_assets(residuals, 2)
+        varying = usable_columns(residuals, 2)
         columns = np.flatnonzero(varying)
         if not len(columns):
             raise ZeroScaleError(

@@ -9,8 +9,9 @@ import numpy as np
 from sigmahat._core.base import CovarianceEstimator
 from sigmahat._core.sample import Sample
 from sigmahat._core.table import Footprint
+from sigmahat._data.columns import usable_columns
 from sigmahat._data.labels import Labels, Table
-from sigmahat._data.returns import usable_assets, warn_of_prices
+from sigmahat._data.returns import warn_of_prices
 from sigmahat._support.blas import serial_blas
 from sigmahat._support.checks import check_integer, check_rows, check_varying, positions
 from sigmahat._support.notes import Note, counted
@@ -77,7 +78,7 @@ class Forecast(CovarianceEstimator):
     def _estimate(self, sample: Sample) -> Estimate:
         X, horizon = sample.values, self._checked_horizon()
         check_rows(X, self._min_rows, "Forecast")
-        if not (usable := usable_assets(X, 2)).any():
+        if not (usable := usable_columns(X, 2)).any():
             check_varying(usable.astype(float))
         notes, stream = warn_of_prices(X), Stream.start(X.shape[1])
         with serial_blas():

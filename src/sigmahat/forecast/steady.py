@@ -9,7 +9,8 @@ from scipy.linalg import cholesky
 from scipy.signal import lfilter
 
 from sigmahat._core.base import estimate_with
-from sigmahat._data.returns import only, stale_cells, usable_assets
+from sigmahat._data.columns import only, usable_columns
+from sigmahat._data.returns import stale_cells
 from sigmahat._kernels.experts import LARGEST_SQUARE
 from sigmahat._support.extremes import empty_rows
 from sigmahat._support.notes import Note, counted
@@ -99,7 +100,7 @@ def clustering(X: FloatArray) -> float:
     Sizes are regressed on their moving averages. If the rows could be in any order, the
     t statistic is about normal, whatever their law.
     """
-    X = only(X, np.flatnonzero(usable_assets(X, _HALF_LIFE)))
+    X = only(X, np.flatnonzero(usable_columns(X, _HALF_LIFE)))
     if not X.size:
         return 0.0
     errors = X - np.nanmedian(X, axis=0)
@@ -133,7 +134,7 @@ def _updated(fitted: Estimate, X: FloatArray) -> Estimate:
 
 def _auto(X: FloatArray) -> Estimate | None:
     p, least = X.shape[1], min(_LEAST_VALUES, count_observed(X).max() // 2)
-    known = np.flatnonzero(usable_assets(X, max(least, 3)))
+    known = np.flatnonzero(usable_columns(X, max(least, 3)))
     if not len(known) or (len(known) < p and p > _WIDEST_DENSE):
         return None
     try:

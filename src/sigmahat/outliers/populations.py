@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from sigmahat._data.columns import only
 from sigmahat._data.labels import Labels
-from sigmahat._data.returns import only
 from sigmahat._data.rows import read_groups
 from sigmahat._support.notes import listed
 from sigmahat._support.stored import stored

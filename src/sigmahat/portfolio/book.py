@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from sigmahat._data.columns import only
 from sigmahat._data.labels import Labels, read_array
-from sigmahat._data.returns import only, per_asset, without_stale
+from sigmahat._data.returns import per_asset, without_stale
 from sigmahat._support.caching import cached_property
 from sigmahat._support.checks import check_integer, check_number, positions
 from sigmahat._support.notes import Note, counted

@@ -9,7 +9,7 @@ import numpy as np
 from sigmahat._core.base import estimate_with, for_refits
 from sigmahat._core.folds import Fold, Split, contiguous_folds
 from sigmahat._core.sample import Sample
-from sigmahat._data.returns import only
+from sigmahat._data.columns import only
 from sigmahat._support.caching import cached_property
 from sigmahat._support.checks import check_rows, has_gaps, within
 from sigmahat._support.parallel import parallel_map

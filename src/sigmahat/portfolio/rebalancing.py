@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from sigmahat._core.tuning import N_FOLDS
+from sigmahat._data.columns import only
 from sigmahat._data.labels import Labels
-from sigmahat._data.returns import only, without_stale
+from sigmahat._data.returns import without_stale
 from sigmahat._support.checks import within
 from sigmahat._support.notes import Note
 from sigmahat._support.parallel import parallel_map

@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from sigmahat._data.returns import only, without_stale
+from sigmahat._data.columns import only
+from sigmahat._data.returns import without_stale
 from sigmahat._support.notes import Note
 from sigmahat._support.types import BoolArray, FloatArray, IntArray
 from sigmahat.exceptions import EmptyCellsError

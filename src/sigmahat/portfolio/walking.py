@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.base import clone
 
-from sigmahat._data.returns import only
+from sigmahat._data.columns import only
 from sigmahat._support.caching import cached_property
 from sigmahat._support.checks import has_gaps, within
 from sigmahat._support.notes import Note, counted

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from sigmahat._core.table import check_fixed_columns
-from sigmahat._data.returns import left_out, only, read_returns, usable_assets
+from sigmahat._data.columns import only, usable_columns
+from sigmahat._data.returns import left_out, read_returns
 from sigmahat._data.rows import aligned, read_factors
 from sigmahat._support.checks import check_rows, within
 from sigmahat._support.notes import Note, counted, listed
@@ -127,7 +128,7 @@ def capm_test(
     check_rows(F[rows], least, f"A test of {counted(k, 'factor')}")
     if len(rows) < len(X):
         X, F = X[rows], F[rows]
-    assets = np.flatnonzero(usable_assets(X, least))
+    assets = np.flatnonzero(usable_columns(X, least))
     if not len(assets):
         raise EmptyCellsError(f"No asset has {least} returns that vary. Supply more.")
     notes += left_out(assets, X.shape[1], least)

@@ -6,14 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from sigmahat._data.columns import only, usable_columns
 from sigmahat._data.labels import Labels
-from sigmahat._data.returns import (
-    left_out,
-    only,
-    per_asset,
-    read_returns,
-    usable_assets,
-)
+from sigmahat._data.returns import left_out, per_asset, read_returns
 from sigmahat._support.checks import check_choice, check_integer
 from sigmahat._support.notes import Note, counted
 from sigmahat._support.types import FloatArray, IntArray, TableLike
@@ -112,7 +107,7 @@ def mean_sd_ratio(
     X, labels, notes = read_returns(returns)
     check_choice("method", method, _METHODS)
     least = check_integer("min_periods", min_periods, minimum=4)
-    usable = usable_assets(X, least)
+    usable = usable_columns(X, least)
     assets = np.flatnonzero(usable)
     notes += left_out(assets, X.shape[1], least)
 

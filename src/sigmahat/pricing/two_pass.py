@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from sigmahat._core.base import estimate_with
-from sigmahat._data.returns import only, usable_assets
+from sigmahat._data.columns import only, usable_columns
 from sigmahat._support.checks import within
 from sigmahat._support.notes import Note
 from sigmahat._support.types import BoolArray, FloatArray, IntArray
@@ -41,7 +41,7 @@ class FactorPanel:
 
 def first_step(X: FloatArray, k: int, alpha: float) -> FactorPanel:
     """Fit k factors, and find how far each asset's loadings may be off."""
-    assets = np.flatnonzero(usable_assets(X, 2))
+    assets = np.flatnonzero(usable_columns(X, 2))
     with within(None, assets):
         fit = estimate_with(IncompletePCA(k, alpha), only(X, assets))
     scores, loadings = fit.details["scores"], fit.details["loadings"]

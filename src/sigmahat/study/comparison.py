@@ -10,8 +10,8 @@ from sklearn.covariance import LedoitWolf
 from sigmahat._core.base import estimate_with
 from sigmahat._core.folds import contiguous_folds
 from sigmahat._core.sample import Sample
+from sigmahat._data.columns import only, usable_columns
 from sigmahat._data.labels import read_matrix
-from sigmahat._data.returns import only, usable_assets
 from sigmahat._support.checks import (
     check_integer,
     check_observed,
@@ -208,7 +208,7 @@ def _splits(
     """Return the folds that have something to score, and a note on thin columns."""
     splits, thin = [], np.zeros(X.shape[1], bool)
     for training, held_out in contiguous_folds(len(X), n_folds):
-        usable = usable_assets(X[training], _ENOUGH_VALUES)
+        usable = usable_columns(X[training], _ENOUGH_VALUES)
         thin |= ~usable
         held_out = held_out[~np.isnan(scored[held_out][:, usable]).all(axis=1)]
         if len(held_out):

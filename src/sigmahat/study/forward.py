@@ -11,8 +11,9 @@ from scipy.special import ndtri
 from sklearn.base import clone
 
 from sigmahat._core.base import CovarianceEstimator, estimate_with
+from sigmahat._data.columns import only, usable_columns
 from sigmahat._data.labels import Labels
-from sigmahat._data.returns import only, stale_cells, stale_note, usable_assets
+from sigmahat._data.returns import stale_cells, stale_note
 from sigmahat._support.checks import within
 from sigmahat._support.notes import Note, counted
 from sigmahat._support.parallel import parallel_map
@@ -127,7 +128,7 @@ def _periods(
     for start in range(first, n, refit_every):
         training = np.arange(max(start - window, 0), start)
         least = max(min(_LEAST_AGE, len(training) // 2), 2)
-        columns = np.flatnonzero(usable_assets(scored[training], least))
+        columns = np.flatnonzero(usable_columns(scored[training], least))
         rows = chosen[(chosen >= start) & (chosen < start + refit_every)]
         rows = rows[~np.isnan(scored[np.ix_(rows, columns)]).all(axis=1)]
         if len(rows):

@@ -9,8 +9,8 @@ from scipy.special import ndtri
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from sigmahat._core.base import TableEstimator, estimate_with
+from sigmahat._data.columns import only
 from sigmahat._data.labels import read_matrix
-from sigmahat._data.returns import only
 from sigmahat._support.checks import (
     check_choice,
     check_integer,
