@@ -32,7 +32,7 @@ def parallel_map(
     function: Callable[..., Result],
     tasks: Sequence[Any],
     *shared: Any,
-    n_jobs: int | None,
+    n_jobs: int | None = None,
     seconds: float,
 ) -> list[Result]:
     """Return ``[function(*shared, task) for task in tasks]``, on threads if it pays.

@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sigmahat._support.parallel import thread_map
+from sigmahat._support.types import FloatArray
 
 TILE = 512
 # BLAS copies the operand that tiles share once for each, so they had best be few.
 _MOST_BANDS = 8
-_SECONDS_PER_MULTIPLICATION = 4e-11
+_SECONDS_PER_MULTIPLICATION, _SECONDS_PER_CELL = 4e-11, 3e-9
 # Fewer multiplications take no longer than it takes to hand them to threads.
 _WORTH_TILING = 1e8
 
@@ -67,6 +68,25 @@ def cross_product(Y: NDArray[Any]) -> NDArray[Any]:
     runs = _bands(p)
     pairs = [*itertools.combinations(runs, 2), *zip(runs, runs, strict=True)]
     thread_map(fill, pairs, seconds)
+    return result
+
+
+def elementwise(
+    operation: np.ufunc, table: FloatArray, other: Any, out: FloatArray | None = None
+) -> FloatArray:
+    """Return ``operation(table, other, out)``; `other` broadcasts to the table.
+
+    Much of a large table's time goes to first touching its memory, which threads share.
+    """
+    seconds = table.size * _SECONDS_PER_CELL
+    if seconds < _WORTH_TILING * _SECONDS_PER_MULTIPLICATION:
+        return np.asarray(operation(table, other, out))
+    result = np.empty_like(table) if out is None else out
+    other = np.broadcast_to(other, table.shape)
+    runs = _runs(len(table), _MOST_BANDS)
+    thread_map(
+        lambda run: operation(table[run], other[run], result[run]), runs, seconds
+    )
     return result
 
 

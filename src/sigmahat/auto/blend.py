@@ -7,6 +7,7 @@ import numpy as np
 from sigmahat._core.base import CovarianceEstimator
 from sigmahat._core.ranges import within_range
 from sigmahat._core.sample import Sample
+from sigmahat._support.blas import serial_blas
 from sigmahat._support.checks import check_varying, has_gaps
 from sigmahat._support.extremes import widths
 from sigmahat._support.notes import Note, counted
@@ -69,25 +70,30 @@ class Blend(CovarianceEstimator):
 
     def _shrunk(self, sample: Sample) -> Estimate:
         """Fill the gaps, take close pairs apart, blend, and undo the first two."""
-        parts, lacking = fill(sample, self.n_jobs)
-        if not (can_tune(sample) and len(pairs := close_pairs(sample, parts))):
-            return self._blend(parts, lacking)
-        pairing = Pairing.of(sample, pairs)
-        return pairing.restore(self._blend(*fill(pairing.reduced, self.n_jobs)))
+        # BLAS's threads spin after each call, on the cores that ours need. They are of
+        # use only for the decomposition in `_blend`.
+        with serial_blas():
+            (parts, lacking), pairing = fill(sample), None
+            if can_tune(sample) and len(pairs := close_pairs(sample, parts)):
+                pairing = Pairing.of(sample, pairs)
+                parts, lacking = fill(pairing.reduced)
+            weights = Weights(**self.weights) if self.weights else tune_weights(parts)
+        estimate = _blend(parts, weights, lacking)
+        return pairing.restore(estimate) if pairing else estimate
 
-    def _blend(self, parts: Parts, lacking: FloatArray | None) -> Estimate:
-        weights = Weights(**self.weights) if self.weights else tune_weights(parts)
-        makers = parts.spectral, parts.sparse_factor, parts.linear
-        terms = [(w, make()) for w, make in zip(weights, makers, strict=True) if w]
-        blend, share = weighted_sum(terms), 0.0
-        if parts.is_tall:
-            blend, share = held_near_sample(blend, parts)
-        blend = blend.scaled(parts.scales)
-        if lacking is not None:
-            blend = Dense(blend.to_dense() + lacking)
-        note = _blend_note(weights, parts, share)
-        details = {"n_factors": parts.n_factors, "weights": weights._asdict()}
-        return Estimate(parts.location, blend, parts.sample.counts, (note,), details)
+
+def _blend(parts: Parts, weights: Weights, lacking: FloatArray | None) -> Estimate:
+    makers = parts.spectral, parts.sparse_factor, parts.linear
+    terms = [(w, make()) for w, make in zip(weights, makers, strict=True) if w]
+    blend, share = weighted_sum(terms), 0.0
+    if parts.is_tall:
+        blend, share = held_near_sample(blend, parts)
+    blend = blend.scaled(parts.scales)
+    if lacking is not None:
+        blend = Dense(blend.to_dense() + lacking)
+    note = _blend_note(weights, parts, share)
+    details = {"n_factors": parts.n_factors, "weights": weights._asdict()}
+    return Estimate(parts.location, blend, parts.sample.counts, (note,), details)
 
 
 def _blend_note(weights: Weights, parts: Parts, share: float) -> Note:

@@ -24,11 +24,11 @@ _ERROR_LEFT = 0.002
 _MOST_WORK = 2**19
 
 
-def fill(sample: Sample, n_jobs: int | None) -> tuple[Parts, FloatArray | None]:
+def fill(sample: Sample) -> tuple[Parts, FloatArray | None]:
     """Return the parts of a completed sample, and any covariance that its rows lack."""
     X = sample.values
     if not has_gaps(X):
-        return Parts.of(sample, n_jobs), None
+        return Parts.of(sample), None
     empty, weights = np.isnan(X), sample.row_weights
     lacking = empty.sum(axis=0)
     share = lacking.sum() / X.size
@@ -44,14 +44,14 @@ def fill(sample: Sample, n_jobs: int | None) -> tuple[Parts, FloatArray | None]:
         fit = fit_em(X, weights, n_factors="auto", max_steps=most)
     if not dense:
         rows = complete_rows(X, weights, fit)
-        return Parts.of(sample.with_values(rows), n_jobs), None
+        return Parts.of(sample.with_values(rows)), None
 
     # Under the likeliest covariance, the filled cells would repeat its noise.
     shares = weights / (weights.sum() * (1 - 1 / sample.n_effective))
     location, scatter, near = fit.location, Dense(fit.scatter.to_dense()), None
     for left in reversed(range(steps)):
         found = expect(X, location, scatter, shares, distances=False)
-        parts = Parts.of(sample.with_values(found.values), n_jobs, near)
+        parts = Parts.of(sample.with_values(found.values), near)
         if left:
             location, near = parts.location, parts.directions
             shrunk = parts.spectral().scaled(parts.scales)

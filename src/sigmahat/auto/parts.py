@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from sigmahat._core.sample import Sample
 from sigmahat._support.caching import cached_property
-from sigmahat._support.products import TILE, product
+from sigmahat._support.products import TILE, elementwise, product
 from sigmahat._support.types import FloatArray, Index
 from sigmahat.estimators.factor.count import MOST_FACTORS, count_factors
 from sigmahat.estimators.shrinkage.leave_one_out import (
@@ -72,16 +72,13 @@ class Parts:
     root: FloatArray
     near: FloatArray
     most_factors: int
-    n_jobs: int | None
 
     @classmethod
-    def of(
-        cls, sample: Sample, n_jobs: int | None, near: FloatArray | None = None
-    ) -> Self:
+    def of(cls, sample: Sample, near: FloatArray | None = None) -> Self:
         """Decompose a sample whose columns vary, from a like one's `directions`."""
         root, location = covariance_root(sample.values, sample.weights)
         scales = np.sqrt(Gram(root).diagonal())
-        root /= scales
+        elementwise(np.divide, root, scales, out=root)
         near = None if near is None else near * scales[:, None]
         values, vectors = leading_spectrum(root, MOST_FACTORS + 1, near)
         most = count_factors(values, sample.n_effective, len(scales))
@@ -90,9 +87,9 @@ class Parts:
         freedom = np.maximum(1 - squares.sum(axis=1), _LEAST_UNIQUENESS)
         unique = np.maximum((1 - squares @ values[:most]) / freedom, _LEAST_UNIQUENESS)
         unique **= 0.5
-        root /= unique
+        elementwise(np.divide, root, unique, out=root)
         near = vectors * unique[:, None]
-        return cls(sample, location, scales * unique, root, near, most, n_jobs)
+        return cls(sample, location, scales * unique, root, near, most)
 
     @property
     def is_tall(self) -> bool:
@@ -116,10 +113,14 @@ class Parts:
         (n, p), root = self.root.shape, self.root
         values, axes = leading_eigenpairs(smaller_product(self.covariance), n - 1)
         values = above_rounding(values, p, n - 1)
-        axes, lengths = axes[:, : len(values)], np.sqrt(values)
-        if n < p:
-            return Components(values, product(root.T, axes / lengths), axes * lengths)
-        return Components(values, axes, product(root, axes))
+        axes = axes[:, : len(values)]
+        if n >= p:
+            return Components(values, axes, product(root, axes))
+        scores = elementwise(np.multiply, axes, np.sqrt(values))
+        vectors = product(root.T, scores)
+        return Components(
+            values, elementwise(np.divide, vectors, values, vectors), scores
+        )
 
     @cached_property
     def factors(self) -> tuple[FloatArray, FloatArray]:
@@ -163,7 +164,7 @@ class Parts:
         """A threshold, and the residual correlations moved that far towards 0."""
         thresholds = _rising(_least_threshold(self.residuals))
         rule, floor = RULES["soft"], _LEAST_RESIDUAL_EIGENVALUE
-        return first_definite(self.residuals, thresholds, rule, floor, self.n_jobs)
+        return first_definite(self.residuals, thresholds, rule, floor)
 
     def sparse_factor(self) -> LowRankPlus:
         """Return POET: the distinct factors, and the thresholded residual."""
@@ -221,7 +222,8 @@ def weighted_sum(terms: list[tuple[float, Scatter]]) -> Scatter:
         return Dense(reduce(np.add, (weight * S.to_dense() for weight, S in terms)))
     if len(terms) == 1:
         return terms[0][1]  # whose weight is 1, and whose diagonal solves faster
-    loadings = np.hstack([np.sqrt(weight) * S.loadings for weight, S in low_rank])
+    loadings = np.hstack([S.loadings for _, S in low_rank])
+    loadings *= np.hstack([np.full(S.loadings.shape[1], w**0.5) for w, S in low_rank])
     residual = sum(weight * sparse_entries(S.residual) for weight, S in low_rank)
     return LowRankPlus(loadings, Sparse(csr_array(residual)))
 

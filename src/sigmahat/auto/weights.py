@@ -24,6 +24,9 @@ _WIDEST_FOR_LINEAR = 64
 _TUNING_WORK = 6e6
 # Differences in total deviance of about this size are put down to chance.
 _TEMPERATURE = 20
+# The parts agree if no weights move a column's total deviance by this much, which is a
+# quarter of what it costs to estimate its mean and variance.
+_AGREEMENT = 0.5
 
 
 class Weights(NamedTuple):
@@ -55,6 +58,9 @@ def tune_weights(whole: Parts) -> Weights:
     splits = interleaved_folds(len(whole.sample), N_FOLDS)
     splits = splits[: math.ceil(_TUNING_WORK / (n * p * (p + 100)))]
     deviances = np.mean([_deviances(whole, candidates, each) for each in splits], 0)
+    # Of parts that agree beyond chance, take the smallest to hold and quickest to fit.
+    if n * np.ptp(deviances) < _AGREEMENT * min(p, TILE) - 2 * min(p, TILE) ** 0.5:
+        return Weights(0.0, 1.0)
     # The mean of the candidates that come close is safer than the winner alone.
     shares = np.exp((deviances.min() - deviances) * n / _TEMPERATURE)
     _, sparse, linear = (100 * shares @ candidates / shares.sum()).round().tolist()
@@ -64,7 +70,7 @@ def tune_weights(whole: Parts) -> Weights:
 def _deviances(whole: Parts, candidates: FloatArray, split: Split) -> FloatArray:
     """Return the held-out rows' mean normal deviances, but for a common term."""
     fold, columns, scored = _fold(whole, split)
-    parts = Parts.of(fold.training, None, whole.directions[columns])
+    parts = Parts.of(fold.training, whole.directions[columns])
     blocks = [
         parts.spectral().block(scored, scored),
         parts.sparse_factor_like(whole, scored).to_dense(),

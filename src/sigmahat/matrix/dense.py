@@ -6,6 +6,7 @@ import numpy as np
 
 from sigmahat._support.caching import cached_property
 from sigmahat._support.checks import check_varying
+from sigmahat._support.products import elementwise
 from sigmahat._support.stored import stored
 from sigmahat._support.types import FloatArray, Index, IntArray
 from sigmahat.matrix.cholesky import Cholesky
@@ -36,7 +37,8 @@ class Dense(Scatter):
         return Dense(self.block(columns, columns))
 
     def scaled(self, scales: FloatArray) -> Scatter:
-        return Dense(self.matrix * (scales[:, None] * scales))
+        factors = scales[:, None] * scales
+        return Dense(elementwise(np.multiply, self.matrix, factors, out=factors))
 
     @by_label
     def __matmul__(self, right: FloatArray) -> FloatArray:

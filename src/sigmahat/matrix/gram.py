@@ -6,7 +6,7 @@ import numpy as np
 
 from sigmahat._support.caching import cached_property
 from sigmahat._support.checks import check_varying
-from sigmahat._support.products import cross_product, product
+from sigmahat._support.products import cross_product, elementwise, product
 from sigmahat._support.stored import stored
 from sigmahat._support.types import FloatArray, Index, IntArray
 from sigmahat.exceptions import SingularError
@@ -43,7 +43,7 @@ class Gram(Scatter):
         return Gram(self.observations[:, columns])
 
     def scaled(self, scales: FloatArray) -> Scatter:
-        return Gram(self.observations * scales)
+        return Gram(elementwise(np.multiply, self.observations, scales))
 
     @by_label
     def __matmul__(self, right: FloatArray) -> FloatArray:

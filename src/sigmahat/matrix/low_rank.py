@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg
 
 from sigmahat._support.caching import cached_property
-from sigmahat._support.products import cross_product, product
+from sigmahat._support.products import cross_product, elementwise, product
 from sigmahat._support.stored import stored
 from sigmahat._support.types import FloatArray, Index, IntArray
 from sigmahat.exceptions import SingularError
@@ -69,7 +69,7 @@ class LowRankPlus(Scatter):
         return LowRankPlus(self.loadings[columns], residual, self.n_negative)
 
     def scaled(self, scales: FloatArray) -> Scatter:
-        loadings = self.loadings * scales[:, None]
+        loadings = elementwise(np.multiply, self.loadings, scales[:, None])
         return LowRankPlus(loadings, self.residual.scaled(scales), self.n_negative)
 
     @by_label

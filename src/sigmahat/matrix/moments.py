@@ -3,6 +3,7 @@
 import numpy as np
 
 from sigmahat._support.checks import has_gaps
+from sigmahat._support.products import elementwise
 from sigmahat._support.types import FloatArray
 
 _CACHED_CELLS = 2**15
@@ -32,7 +33,7 @@ def centre(
     # One pass will do unless a cell is empty, or an offset may dwarf the spread.
     heaviest = 0 if weights is None else weights.argmax()
     if (np.abs(X[heaviest] - means) > 1e-4 * np.abs(means)).all():
-        return X - means, means
+        return elementwise(np.subtract, X, means), means
     # Subtracting one of a column's own values is exact for values near it, so
     # the mean is then taken of small numbers.
     if has_gaps(X):
@@ -43,7 +44,7 @@ def centre(
         shift = shares @ np.where(observed, centred, 0.0) / totals
     else:
         anchor = X[heaviest]
-        centred = X - anchor
+        centred = elementwise(np.subtract, X, anchor)
         shift = shares @ centred
     centred -= shift
     return centred, anchor + shift

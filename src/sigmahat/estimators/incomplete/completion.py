@@ -6,7 +6,7 @@ from sigmahat._support.types import FloatArray
 from sigmahat.estimators.incomplete.algorithm import Fit
 from sigmahat.matrix import LowRankPlus
 from sigmahat.matrix.conditional import expect
-from sigmahat.matrix.gaps import blocks
+from sigmahat.matrix.gaps import by_blocks
 
 
 def complete_rows(X: FloatArray, weights: FloatArray, fit: Fit) -> FloatArray:
@@ -20,11 +20,17 @@ def complete_rows(X: FloatArray, weights: FloatArray, fit: Fit) -> FloatArray:
     assert isinstance(fit.scatter, LowRankPlus)
     found = expect(X, fit.location, fit.scatter, weights, distances=False)
     B, values = fit.scatter.loadings, found.values
-    scoring, residuals = fit.scatter.solve(B), values - fit.location
-    for rows in blocks(*X.shape):
-        residuals[rows] -= residuals[rows] @ scoring @ B.T
-    squares = np.einsum("i,ij,ij->j", weights, residuals, residuals)
+    scoring, residuals = fit.scatter.solve(B), np.empty_like(values)
+
+    def sum_squares(rows: slice) -> FloatArray:
+        part = np.subtract(values[rows], fit.location, out=residuals[rows])
+        part -= part @ scoring @ B.T
+        return np.einsum("i,ij,ij->j", weights[rows], part, part)
+
+    squares = np.sum(by_blocks(sum_squares, X), axis=0)
     rounding = 1e-20 * weights.sum() * fit.scatter.diagonal()
-    residuals *= np.sqrt(1 + found.covariance / (squares + rounding)) - 1
-    values += residuals
+    stretch = np.sqrt(1 + found.covariance / (squares + rounding)) - 1
+    by_blocks(
+        lambda rows: np.add(values[rows], residuals[rows] * stretch, values[rows]), X
+    )
     return values

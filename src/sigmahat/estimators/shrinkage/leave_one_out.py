@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from sigmahat._support.products import product
+from sigmahat._support.products import elementwise, product
 from sigmahat._support.types import FloatArray
 
 _GRID = np.linspace(0, 1, 32)
@@ -81,7 +81,7 @@ def _squared_scores(
         # A copy of a row would explain it fully, so copies are left out together.
         _, firsts, copies = np.unique(root, True, return_counts=True, axis=0)
         scores, shares = scores[firsts], copies / n
-    squares = scores * scores
+    squares = elementwise(np.multiply, scores, scores)
     squares *= (copies / (1 - shares))[:, None]
     return squares, shares
 
@@ -166,4 +166,4 @@ def _bump_sums(
 def _variance_outside(squares: FloatArray, sample: FloatArray) -> float:
     """Sum the squared distances of the rows from the span of the others."""
     alone = squares @ (1 / sample) > 1 - 1e-4
-    return float((1 / (squares[alone] @ sample**-2.0)).sum())
+    return float((1 / (squares @ sample**-2.0)[alone]).sum())

@@ -6,7 +6,7 @@ import numpy as np
 
 from sigmahat._core.sample import Sample
 from sigmahat._support.notes import Note
-from sigmahat._support.products import cross_product
+from sigmahat._support.products import cross_product, elementwise
 from sigmahat._support.types import FloatArray
 from sigmahat.estimators.pilot.empirical import fit_pilot, rows_are_costly
 from sigmahat.matrix import Dense, Diagonal, Estimate, Gram, LowRankPlus, Scatter
@@ -62,9 +62,8 @@ def with_eigenvalues(vectors: FloatArray, values: FloatArray) -> Scatter:
     size, rank = vectors.shape
     values, rest = values[:rank], values[-1]
     if rank == size:
-        half = vectors * np.sqrt(values)
-        return Dense(cross_product(half.T))
-    loadings = vectors * np.sqrt(np.abs(values - rest))
+        return Dense(cross_product(elementwise(np.multiply, vectors, values**0.5).T))
+    loadings = elementwise(np.multiply, vectors, np.abs(values - rest) ** 0.5)
     n_negative = int(np.count_nonzero(values < rest))
     if n_negative:
         loadings = loadings[:, np.argsort(values < rest, kind="stable")]

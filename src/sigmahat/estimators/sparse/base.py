@@ -93,7 +93,7 @@ class ThresholdingEstimator(CovarianceEstimator):
         with clone(self, safe=False)._sampling(X, **side) as (sample, _):
             rule, entries = self._rule(), self._split(sample).components.residuals
             typical = float(threshold_grid(entries)[-1]) / 3
-            return smallest_definite(entries, rule, typical, self.n_jobs)
+            return smallest_definite(entries, rule, typical)
 
     def _rule(self) -> Rule:
         return RULES[check_choice("rule", self.rule, RULES)]
@@ -121,7 +121,7 @@ class ThresholdingEstimator(CovarianceEstimator):
             threshold, tuning = check_number("threshold", self.threshold, 0), None
             split = self._split(sample)
             entries = split.components.residuals
-            pairs = entries.surviving(threshold, self.n_jobs)
+            pairs = entries.surviving(threshold)
             correlation = pairs.matrix(entries.size, threshold, rule)
             notes = _check_definite(correlation, split.components, threshold)
         pilot, scales, components = split
@@ -149,9 +149,7 @@ class ThresholdingEstimator(CovarianceEstimator):
             how = "by cross-validation"
         floor = eigenvalue_floor(entries)
         candidates = _candidates(order, grid[-1], revisit=entries.size <= TILE)
-        threshold, correlation = first_definite(
-            entries, candidates, rule, floor, self.n_jobs
-        )
+        threshold, correlation = first_definite(entries, candidates, rule, floor)
         if threshold != order[0]:
             how += (
                 f". {order[0]:.3g} would have left an eigenvalue below {floor:.2g} "
@@ -186,7 +184,7 @@ class ThresholdingEstimator(CovarianceEstimator):
             columns = _spread_sample(sample.values, split.pilot)
             sample, entries = sample.columns(columns), entries.marginal(columns)
         if isinstance(entries, SampleEntries) and isinstance(folds, int):
-            return validate_sample(entries, sample, grid, rule, folds, self.n_jobs)
+            return validate_sample(entries, sample, grid, rule, folds)
         try:
             return cross_validate(
                 _refitted_losses,

@@ -34,7 +34,6 @@ def first_definite(
     thresholds: Iterable[float],
     rule: Rule,
     floor: float,
-    n_jobs: int | None = None,
 ) -> tuple[float, Sparse]:
     """Return the first threshold to leave every eigenvalue above `floor` < 1.
 
@@ -48,7 +47,7 @@ def first_definite(
         scanned = np.inf
         while True:
             if threshold < scanned:
-                scanned, pairs = threshold, part.surviving(threshold, n_jobs)
+                scanned, pairs = threshold, part.surviving(threshold)
             matrix = pairs.matrix(part.size, threshold, rule)
             if exceeds(matrix, floor):
                 break
@@ -56,9 +55,7 @@ def first_definite(
     return threshold, matrix
 
 
-def smallest_definite(
-    entries: Entries, rule: Rule, typical: float, n_jobs: int | None = None
-) -> float:
+def smallest_definite(entries: Entries, rule: Rule, typical: float) -> float:
     """Return where the matrix turns definite, at most ``typical / 1000`` too high.
 
     `typical` is a threshold that removes most of the noise.
@@ -68,7 +65,7 @@ def smallest_definite(
         # A sample has only to supply a lower bound. Four times the columns take
         # about a quarter more, and the steps are cheap where few entries survive.
         tolerance = typical / (1000 if part is entries else 20)
-        low, high = _bracket(part, rule, low, low + 0.3 * typical, tolerance, n_jobs)
+        low, high = _bracket(part, rule, low, low + 0.3 * typical, tolerance)
     return high
 
 
@@ -78,14 +75,13 @@ def _bracket(
     low: float,
     threshold: float,
     tolerance: float,
-    n_jobs: int | None,
 ) -> tuple[float, float]:
     """Close in on the zero of the least eigenvalue above `low`, by Newton steps."""
     high, scanned, vector = np.inf, np.inf, None
     while high - low > tolerance:
         if threshold < scanned:
             scanned = max(low, 0.85 * threshold)
-            pairs = entries.surviving(scanned, n_jobs)
+            pairs = entries.surviving(scanned)
         kept = pairs.above(threshold)
         matrix = kept.matrix(entries.size, threshold, rule)
         value, error, vector = least_eigenpair(matrix, 0.0, vector)

@@ -13,7 +13,7 @@ from sigmahat._kernels.thresholds import Positions, sum_products
 from sigmahat._support.caching import cached_property
 from sigmahat._support.checks import check_memory, has_gaps
 from sigmahat._support.notes import Note
-from sigmahat._support.parallel import parallel_map
+from sigmahat._support.parallel import parallel_map, thread_map
 from sigmahat._support.products import tiles
 from sigmahat._support.types import BoolArray, Float32Array, FloatArray, Index
 from sigmahat.estimators.sparse.pairs import Pairs
@@ -85,6 +85,11 @@ class Entries(ABC):
     def size(self) -> int:
         return len(self.scales)
 
+    @property
+    def seconds(self) -> float:
+        """A rough guess of the time for a pass over all pairs."""
+        return 2e-11 * self.size**2 * self.n_samples
+
     @abstractmethod
     def marginal(self, columns: Index) -> Self:
         """Return the entries of these columns, at the levels they have in the whole."""
@@ -97,7 +102,7 @@ class Entries(ABC):
     def _tile(self, rows: slice, columns: slice, threshold: float) -> Pairs:
         """Return at least the pairs of one tile that survive `threshold`."""
 
-    def surviving(self, threshold: float, n_jobs: int | None = None) -> Pairs:
+    def surviving(self, threshold: float) -> Pairs:
         """Return the pairs that survive `threshold`, in O(n p²) time."""
         strips = tiles(self.size)
         # The longest strip goes first: it tells at once whether the rest will fit.
@@ -109,9 +114,12 @@ class Entries(ABC):
         )
         if len(strips) == 1:
             return last
-        seconds = 2e-11 * self.size**2 * self.n_samples
         others = parallel_map(
-            _scan_strip, strips[-2::-1], self, threshold, n_jobs=n_jobs, seconds=seconds
+            _scan_strip,
+            strips[-2::-1],
+            self,
+            threshold,
+            seconds=self.seconds,
         )
         return Pairs.joined([*others[::-1], last])
 
@@ -274,5 +282,9 @@ def below_diagonal(
 
 def _scan_strip(entries: Entries, threshold: float, rows: slice) -> Pairs:
     strip = [part for part in tiles(entries.size) if part.start <= rows.start]
-    found = [entries._tile(rows, part, threshold).above(threshold) for part in strip]
+    found = thread_map(
+        lambda columns: entries._tile(rows, columns, threshold).above(threshold),
+        strip,
+        entries.seconds / len(strip),
+    )
     return Pairs.joined(found)

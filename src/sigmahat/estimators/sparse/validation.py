@@ -54,7 +54,6 @@ def validate_sample(
     grid: FloatArray,
     rule: Rule,
     n_folds: int,
-    n_jobs: int | None,
 ) -> Tuning:
     """Cross-validate without refitting: a training sum is the total less a fold's."""
     weights = sample.row_weights
@@ -70,7 +69,6 @@ def validate_sample(
         _sample_losses,
         list(_lower_tiles(entries.size)),
         *(entries, folds, grid, rule),
-        n_jobs=n_jobs,
         seconds=2e-9 * len(folds) * entries.size**2,
     )
     scores = np.sum(losses, axis=0) / entries.size
