@@ -125,3 +125,13 @@ def test_a_longer_horizon_allows_for_markets_that_close_apart():
     daily, monthly = (risk_of(np.ones(6), returns, horizon=h) for h in (1, 21))
     assert "EAST1" in next(note for note in daily.notes if note.kind == "lag")
     assert monthly.risk > 1.15 * daily.risk
+
+
+@pytest.mark.parametrize("other", [0.01, np.nan])
+def test_cash_that_is_no_longer_quoted_adds_no_risk(other):
+    X = 0.01 * gaussian(300, 4)
+    X[:, 0], X[:, 1], X[-30:, 1] = other * X[:, 0], 1e-4 + 1e-3 * abs(X[:, 1]), np.nan
+    with_cash, without = (sh.portfolio.risk_of([0, w, 1, 1], X) for w in (1, 0))
+    assert with_cash.risk == pytest.approx(without.risk)
+    assert with_cash.risk_contributions[1] == 0
+    assert "Took column 1 for cash" in " ".join(with_cash.notes)

@@ -23,12 +23,7 @@ from sigmahat.portfolio.result import Holdings
 from sigmahat.portfolio.risk_model import RiskModel
 from sigmahat.portfolio.tails import tail
 from sigmahat.portfolio.universe import Universe
-from sigmahat.portfolio.walking import (
-    Record,
-    Walker,
-    WalkForward,
-    walks,
-)
+from sigmahat.portfolio.walking import Record, Walker, WalkForward, walks
 
 # Six years of days leave 15 beyond the 99% quantile.
 _TAIL_ROWS = 1500
@@ -103,14 +98,13 @@ class Risk(Holdings):
         ``row``, and its ``risk`` the standard deviation that was forecast for that.
         """
         gains, risks = self._past
-        rows, labels = (
-            np.flatnonzero(gains * risks == gains * risks),
-            self._model.labels,
-        )
-        names = labels.row_names(rows)
-        return labels.records(
-            {"row": names, "return": gains[rows], "risk": risks[rows]}
-        )
+        rows, labels = np.flatnonzero(~np.isnan(gains * risks)), self._model.labels
+        past = {
+            "row": labels.row_names(rows),
+            "return": gains[rows],
+            "risk": risks[rows],
+        }
+        return labels.records(past)
 
     @property
     def notes(self) -> list[Note]:
@@ -142,13 +136,9 @@ class Risk(Holdings):
         record, n = Record(without_stale(X)[0], self.horizon), len(X)
         if isinstance(validation, WalkForward) and not validation.steady:
             columns = np.flatnonzero(~is_riskless(X))
-            weights, days = (
-                self._weights[columns],
-                range(max(n - _TAIL_ROWS, min(_WARM_UP_ROWS, n // 2), 1), n),
-            )
-            for row, forecast in clone(validation.estimator).walk(
-                only(X, columns), days
-            ):
+            days = range(max(n - _TAIL_ROWS, min(_WARM_UP_ROWS, n // 2), 1), n)
+            weights, model = self._weights[columns], clone(validation.estimator)
+            for row, forecast in model.walk(only(X, columns), days):
                 record.hold(range(row, row + 1), columns, weights, forecast.scatter)
         else:  # every row had today's risk
             rows = range(max(n - _TAIL_ROWS, 0), n)
@@ -220,7 +210,7 @@ def risk_of(
         estimator, X = history.estimator(covariance_estimator), history.sample.values
         books = _read_books(weights, benchmark, history.labels, X.shape[1])
         with history.labels.naming_errors():
-            universe = _covering(Universe.of(X), books.any(axis=0))
+            universe = _covering(X, books.any(axis=0))
             if walks(estimator):
                 horizon = horizon if horizon > 1 else estimator.horizon
                 estimator = clone(estimator).set_params(horizon=horizon)
@@ -256,8 +246,10 @@ def read_weights(name: str, given: Any, labels: Labels, p: int) -> FloatArray:
     return weights
 
 
-def _covering(universe: Universe, held: Any) -> Universe:
+def _covering(returns: FloatArray, held: Any) -> Universe:
     """Add what is held though no optimiser would buy it: it is a risk all the same."""
+    riskless = is_riskless(returns)
+    universe = Universe.of(returns, None, riskless)
     X, known = universe.returns, np.r_[universe.risky, universe.cash]
     doubtful = np.setdiff1d(np.flatnonzero(held), known)
     notes = tuple(note for note in universe.notes if note.kind in ("stale", "cash"))
@@ -273,5 +265,12 @@ def _covering(universe: Universe, held: Any) -> Universe:
             "The risk of {columns} rests partly on other assets: there are few "
             "returns, or no recent ones."
         )
-        notes += (Note("doubtful", text, columns=doubtful),)
-    return replace(universe, risky=np.union1d(universe.risky, doubtful), notes=notes)
+        idle_cash = "Took {columns} for cash, with no risk, from few or old returns."
+        said = [
+            Note("doubtful", text, columns=doubtful[~riskless[doubtful]]),
+            Note("cash", idle_cash, columns=doubtful[riskless[doubtful]]),
+        ]
+        notes += tuple(note for note in said if len(note.columns))
+    covered = np.union1d(known, doubtful)
+    risky, cash = covered[~riskless[covered]], covered[riskless[covered]]
+    return replace(universe, risky=risky, cash=cash, notes=notes)
