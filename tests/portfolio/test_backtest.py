@@ -111,3 +111,10 @@ def test_real_ragged_panels_are_held_only_while_listed(name, window, hold):
     assert_allclose(result.weights.sum(axis=1), 1)
     assert not result.weights[np.isnan(X[result.starts - 1])].any()
     assert (result.forecasts > 0).all()
+
+
+def test_one_job_starts_no_thread(monkeypatch):
+    X = 0.01 * gaussian(700, 70) * np.linspace(1, 4, 700)[:, None]
+    monkeypatch.setattr("threading.Thread.start", lambda _: pytest.fail("a thread"))
+    assert sh.portfolio.min_variance(X, n_jobs=1).risk > 0
+    assert sh.portfolio.backtest(X, window=600, hold=50, n_jobs=1).volatility > 0

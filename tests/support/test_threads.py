@@ -10,7 +10,7 @@ import joblib
 import numpy as np
 import pytest
 
-from sigmahat._support.parallel import beside, parallel_map
+from sigmahat._support.parallel import allowing_threads, beside, parallel_map
 
 OVERLAPPING = """
 from concurrent.futures import ThreadPoolExecutor
@@ -76,7 +76,7 @@ def test_steps_beside_the_caller_run_in_order_on_one_thread(n_jobs):
         seen.append(item)
         return sum(seen), threading.get_ident()
 
-    results = beside(step, iter(range(20)), 3, n_jobs=n_jobs, seconds=1)
-    sums, threads = zip(*results, strict=True)
+    with allowing_threads(n_jobs):
+        sums, threads = zip(*beside(step, iter(range(20)), 3, 1.0), strict=True)
     assert list(sums) == np.arange(20).cumsum().tolist()
     assert len({*threads, threading.get_ident()}) == n_jobs

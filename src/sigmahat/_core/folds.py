@@ -45,6 +45,11 @@ def interleaved_folds(n_rows: int, n_folds: int) -> list[Split]:
     return _splits(rows, [rows[i::n_folds] for i in range(min(n_folds, n_rows))])
 
 
+def drawn_rows(n_rows: int, count: int) -> IntArray:
+    """Return so many of the rows, in order: at random, but the same every time."""
+    return np.sort(np.random.default_rng(0).choice(n_rows, count, replace=False))
+
+
 def given_folds(pairs: Any, sample: Sample) -> list[Split]:
     """Return a user's pairs of training and held-out rows as positions in a sample."""
     here = np.arange(len(sample)) if sample.positions is None else sample.positions

@@ -1,8 +1,9 @@
 """Standardised rows along directions that were chosen before the rows were seen."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sigmahat._kernels.experts import State, improve_weights, observe, predict_next
 from sigmahat._kernels.jit import kernel, reordering_kernel
@@ -177,7 +178,7 @@ def solve_linked(
     entries, columns, starts = residual
     solution, left = np.zeros(len(right)), right.copy()
     direction = left / own
-    error = first = left @ direction
+    error = first = (left * direction).sum()
     for _ in range(_MOST_STEPS):
         image = loadings @ (direction @ loadings)
         for j in range(len(right)):
@@ -197,7 +198,7 @@ def solve_linked(
 @reordering_kernel
 def weighted_root(
     Z: FloatArray, quoted: BoolArray, weights: FloatArray, members: IntArray
-) -> tuple[FloatArray, FloatArray, float]:
+) -> tuple[NDArray[Any], FloatArray, float]:
     """Return Y and d, with ``Y.T @ Y + diag(d)`` the members' correlation, and a beta.
 
     A NaN is from before a column was a member. It is filled from the mean of the

@@ -126,19 +126,14 @@ def thread_map(
 
 
 def beside(
-    step: Callable[[Any], Result],
-    items: Iterable[Any],
-    ahead: int,
-    *,
-    n_jobs: int | None,
-    seconds: float,
+    step: Callable[[Any], Result], items: Iterable[Any], ahead: int, seconds: float
 ) -> Iterator[Result]:
     """Yield ``map(step, items)``, with the steps on one thread of their own if it pays.
 
     Unlike tasks, steps may build on one another. They run up to `ahead` items before
     the caller, which meanwhile makes the items and uses the results.
     """
-    workers = _count_workers(n_jobs, seconds > _WORTH_SECONDS["threads"])
+    workers = _count_workers(None, seconds > _WORTH_SECONDS["threads"])
     if workers == 1 or getattr(_worker, "busy", False) or _count_ahead(workers) == 2:
         return map(step, items)
     return _on_executor(1, ahead, step, items, ())

@@ -8,6 +8,7 @@ from sigmahat.matrix import Scatter
 from sigmahat.matrix.estimate import count_observed
 from sigmahat.matrix.moments import centre
 from sigmahat.matrix.observed import observed_distances
+from sigmahat.scale.columns import median_and_mad
 
 # Noise that makes less than this share of the distance between the means is let be.
 _SLIGHT = 0.2
@@ -33,7 +34,7 @@ def class_means(
 def class_medians(X: FloatArray, members: IntArray, counts: IntArray) -> FloatArray:
     """Return each class's medians, or 0 where it has no value."""
     groups = (np.where(count > 0, X[members == c], 0) for c, count in enumerate(counts))
-    return np.array([np.nanmedian(rows, axis=0) for rows in groups])
+    return np.array([median_and_mad(rows)[0] for rows in groups])
 
 
 def thresholded(

@@ -1,6 +1,7 @@
 """The slow structure of the standardised rows: directions, linked pairs and lags."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.sparse import csr_array
 from scipy.special import chdtri
 
 from sigmahat._kernels.directions import Directions, weighted_root
-from sigmahat._support.parallel import parallel_map
+from sigmahat._support.parallel import thread_map
 from sigmahat._support.stored import stored
 from sigmahat._support.types import BoolArray, FloatArray, IntArray
 from sigmahat.matrix.scatter import leading_eigenpairs
@@ -138,14 +139,12 @@ def draft_basis(
     return Basis(*found), Rows(root, unexplained, scores, n_effective)
 
 
-def with_links(
-    basis: Basis, rows: Rows | None, previous: Basis | None, n_jobs: int | None
-) -> Basis:
+def with_links(basis: Basis, rows: Rows | None, previous: Basis | None) -> Basis:
     """Give a wide basis the links of its `rows`, or else those of the `previous`."""
     if not basis.is_wide:
         return basis
     if rows is not None:
-        return replace(basis, links=_links(rows, basis.vectors, n_jobs))
+        return replace(basis, links=_links(rows, basis.vectors))
     return replace(basis, links=previous and previous.links_on(basis.members))
 
 
@@ -180,17 +179,16 @@ def _iterate(
     return np.maximum(values[:count], _LEAST_RESIDUAL), span @ turn, scores
 
 
-def _links(rows: Rows, vectors: FloatArray, n_jobs: int | None) -> csr_array:
+def _links(rows: Rows, vectors: FloatArray) -> csr_array:
     """Return a sparse, positive definite correlation of what the vectors leave."""
     root, diagonal, scores, n_effective = rows
     size, unit = len(vectors), scores @ vectors.T.astype(root.dtype)
     np.subtract(root, unit, out=unit)
     unit /= np.sqrt(np.einsum("ij,ij->j", unit, unit) + diagonal + 1e-12, dtype="f4")
     threshold = float(np.sqrt(2 * np.log(size) / n_effective))  # seldom met by noise
-    starts, seconds = range(0, size, _STRIP), 1e-11 * unit.size * size
-    n_jobs = n_jobs if size > _WIDEST_UNSHARED else 1
-    strips = parallel_map(
-        _strong, starts, unit, threshold, n_jobs=n_jobs, seconds=seconds
+    seconds = 1e-11 * unit.size * size if size > _WIDEST_UNSHARED else 0.0
+    strips = thread_map(
+        partial(_strong, unit, threshold), range(0, size, _STRIP), seconds
     )
     left, right, entries = map(np.concatenate, zip(*strips, strict=True))
     entries -= threshold**2 / entries  # the garrotte spares the strong ones

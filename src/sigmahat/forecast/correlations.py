@@ -77,9 +77,9 @@ class Correlations:
     def track(self, Z: FloatArray, quoted: BoolArray, unseen: FloatArray) -> None:
         """Learn from standardised rows, whose gaps the basis has filled."""
         if self.basis is not None:
-            kinds = self.market, self.trailing, self.safe, self.specific
-            states = (kind.state for kind in kinds)
-            track(Z, quoted, unseen, self.basis.directions, *states, self._recent)
+            states = self.market.state, self.trailing.state, self.safe.state
+            learners = *states, self.specific.state, self._recent
+            track(Z, quoted, unseen, self.basis.directions, *learners)
 
     def rebase(self, basis: Basis, deviations: FloatArray | None) -> None:
         """Go on in a new basis. Given the `deviations`, track its safest portfolio."""

@@ -44,7 +44,8 @@ class Forecast(CovarianceEstimator):
         number. It fades to the long-run level, and allows for markets that close at
         different times.
     n_jobs : int, default=None
-        Threads for thousands of columns. None uses every core where that pays.
+        Threads for a fit to many rows of 64 columns or more. None uses every core
+        where that pays. Below 2,000 columns, two are all that it can use.
 
     Attributes
     ----------
@@ -82,7 +83,7 @@ class Forecast(CovarianceEstimator):
             check_varying(usable.astype(float))
         notes, stream = warn_of_prices(X), Stream.start(X.shape[1])
         with serial_blas():
-            splits = stream.feed(X, self.n_jobs)
+            splits = stream.feed(X)
             return _reported(stream, horizon, splits, notes)
 
     def _keep(self, estimate: Estimate, labels: Labels) -> None:
@@ -108,8 +109,8 @@ class Forecast(CovarianceEstimator):
         new one is added after the others. Dated rows that were seen are refused.
         """
         horizon, (values, labels, notes) = self._checked_horizon(), self._next_rows(X)
-        with serial_blas():
-            splits = self._stream.feed(values, self.n_jobs)
+        with serial_blas(), self._threads():
+            splits = self._stream.feed(values)
             self._renew(_reported(self._stream, horizon, splits, notes), labels)
         return self
 
@@ -140,14 +141,14 @@ class Forecast(CovarianceEstimator):
                         f"rows must ascend from 0 to {len(values)}, but {row} came "
                         f"after {fed}."
                     )
-                with serial_blas():
-                    splits[fed:row] = stream.feed(values[fed:row], self.n_jobs)
+                with serial_blas(), self._threads():
+                    splits[fed:row] = stream.feed(values[fed:row])
                     fed, estimate = row, stream.forecast(horizon)
                 yield row, estimate
-            with serial_blas():
-                splits[fed:], fed = stream.feed(values[fed:], self.n_jobs), len(values)
+            with serial_blas(), self._threads():
+                splits[fed:], fed = stream.feed(values[fed:]), len(values)
         finally:  # a loop that is left early leaves the forecast of its last stop
-            with serial_blas():
+            with serial_blas(), self._threads():
                 estimate = _reported(stream, horizon, splits[:fed], notes)
             rows = labels.rows[:fed] if fed and labels.rows is not None else None
             self._renew(estimate, replace(labels, rows=rows))

@@ -21,10 +21,11 @@ from sigmahat.exceptions import SigmahatError
 from sigmahat.forecast.correlations import with_others
 from sigmahat.matrix import Dense, Estimate
 from sigmahat.matrix.estimate import count_observed
+from sigmahat.scale.columns import median_and_mad
 
 _MOST_CELLS = 1_000_000  # that are kept, which bounds memory and the cost of a fit
 # Auto is fitted again when the number of rows changes in its first five bits. So its
-# correlations lack 3% of the rows at most, and its cost for each row does not grow.
+# correlations lack 6% of the rows at most, and its cost for each row does not grow.
 _BITS = 5
 # Of the test for clusters of large moves: its memory, the t statistic that steady rows
 # pass about once in a hundred, and one that is safe to act on for good.
@@ -103,7 +104,7 @@ def clustering(X: FloatArray) -> float:
     X = only(X, np.flatnonzero(usable_columns(X, _HALF_LIFE)))
     if not X.size:
         return 0.0
-    errors = X - np.nanmedian(X, axis=0)
+    errors = X - median_and_mad(X)[0]
     errors = (errors / np.nanmean(np.abs(errors), axis=0)).clip(-3, 3)
     agreement = np.nansum(np.sign(errors), axis=1, keepdims=True)
     agreement /= np.sqrt((~np.isnan(X)).sum(axis=1, keepdims=True).clip(1))

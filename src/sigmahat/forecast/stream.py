@@ -78,7 +78,7 @@ class Stream:
         block = np.zeros((BLOCK, p)), np.zeros((BLOCK, p), bool), np.zeros(BLOCK)
         return cls(Assets.start(p), Correlations.start(p), Steady(), *block)
 
-    def feed(self, X: FloatArray, n_jobs: int | None = None) -> BoolArray:
+    def feed(self, X: FloatArray) -> BoolArray:
         """Take in the rows, and tell which of their cells were splits.
 
         The bases depend on nothing that is learnt along them, so they can be drafted
@@ -92,10 +92,10 @@ class Stream:
         seconds = (
             _SECONDS_PER_CELL * X[2 * BLOCK :].size * (X.shape[1] >= _LEAST_THREADED)
         )
-        for it in beside(window.take, blocks, ahead, n_jobs=n_jobs, seconds=seconds):
+        for it in beside(window.take, blocks, ahead, seconds):
             correlations.track(*it.tracked)
             if it.basis is not None:
-                basis = with_links(it.basis, it.rows, correlations.basis, n_jobs)
+                basis = with_links(it.basis, it.rows, correlations.basis)
                 correlations.rebase(basis, it.deviations)
         if window.rows and correlations.basis:  # only a forecast reads the lags
             correlations.basis = with_lags(correlations.basis, window.rows)

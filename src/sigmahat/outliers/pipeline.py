@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from sigmahat._core.folds import drawn_rows
 from sigmahat._support.caching import cached_property
 from sigmahat._support.checks import within
 from sigmahat._support.types import BoolArray, FloatArray, IntArray
@@ -73,7 +74,7 @@ class Inspection:
         rows = rows if originals is None else rows[originals == rows]
         most = _MOST_ROWS if X.shape[1] <= _MOST_IF_WIDE else _MOST_IF_WIDE
         if len(rows) > most and settings.estimator is None:
-            rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+            rows = rows[drawn_rows(len(rows), most)]
         chosen = X if len(rows) == len(X) else X[rows]
         transform = Transform(margins.centres, margins.scales)
         reference = Reference(transform(chosen), margins.tied, margins.nugget)

@@ -5,6 +5,7 @@ import numpy as np
 from sigmahat._support.types import FloatArray
 from sigmahat.estimators.factor.count import MOST_FACTORS, marchenko_pastur
 from sigmahat.matrix import Scatter
+from sigmahat.matrix.leading import leading
 from sigmahat.matrix.scatter import leading_eigenpairs
 
 # A factor must stand clear of the noise in a year of days.
@@ -24,7 +25,7 @@ def common_share(scatter: Scatter, weights: FloatArray) -> float:
     """
     p, scales = scatter.size, np.sqrt(scatter.diagonal())
     correlation, exposures = scatter.scaled(1 / scales), weights * scales
-    values, vectors = correlation.spectrum(min(MOST_FACTORS + 1, p))
+    values, vectors = leading(correlation, MOST_FACTORS + 1)
     # Unequal specific risks spread the spectrum too, but never past 1 (Guttman).
     k = min(marchenko_pastur(values, p, _ROWS, p), int((values > 1).sum()))
     if not k:

@@ -30,7 +30,7 @@ def descend(
         # Beside a riskless asset a step can be so long that rounding breaks the sum.
         if not (curvature > 0 and abs(moved.sum() - 1) < 1e-12):
             break
-        weights, slope, step = moved, new_slope, change @ change / curvature
+        weights, slope, step = moved, new_slope, float(change @ change / curvature)
     return weights
 
 

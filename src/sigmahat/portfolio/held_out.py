@@ -35,7 +35,6 @@ class CrossValidation:
     sample: Sample
     estimate: Estimate
     n_folds: int
-    n_jobs: int | None
     _guides: dict[bytes, Scatter] = field(default_factory=dict, init=False)
 
     def risk(self, optimise: Callable[[Snapshot], FloatArray], seeming: float) -> float:
@@ -93,7 +92,7 @@ class CrossValidation:
                 estimator,
                 sample,
                 self.universe,
-                n_jobs=self.n_jobs,
+                n_jobs=None,
                 seconds=self.n_folds * fit_seconds(*X.shape),
             )
 
@@ -106,7 +105,7 @@ class CrossValidation:
             return self.estimate.scatter.marginal(assets)
         if (key := assets.tobytes()) not in self._guides:
             X = only(self.sample.values, assets)
-            self._guides[key] = estimate_with(Auto(n_jobs=self.n_jobs), X).scatter
+            self._guides[key] = estimate_with(Auto(), X).scatter
         return self._guides[key]
 
 

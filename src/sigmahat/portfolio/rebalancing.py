@@ -55,9 +55,7 @@ class Rule:
     min_periods: int | None
     forecast: bool
 
-    def follow(
-        self, history: History, n_jobs: int | None
-    ) -> tuple[list[Choice], tuple[Note, ...]]:
+    def follow(self, history: History) -> tuple[list[Choice], tuple[Note, ...]]:
         """Return the choice at each rebalancing, and notes on the returns."""
         X = history.sample.values
         notes = without_stale(X)[1]
@@ -68,9 +66,8 @@ class Rule:
         fits = len(starts) * (1 + N_FOLDS * self.forecast)
         seconds = fits * fit_seconds(self.window, X.shape[1])
         shared = self, history, is_riskless(X)
-        return parallel_map(
-            _choose, starts, *shared, n_jobs=n_jobs, seconds=seconds
-        ), notes
+        choices = parallel_map(_choose, starts, *shared, n_jobs=None, seconds=seconds)
+        return choices, notes
 
     def _walk(self, history: History, walker: Walker) -> list[Choice]:
         """Choose from one pass, which starts early so that risks have a record."""
@@ -146,9 +143,7 @@ def _choose(rule: Rule, history: History, cash: BoolArray, start: int) -> Choice
     universe = Universe.of(past.sample.values, rule.min_periods, cash)
     with within(np.arange(first, start), None, _preface(first, start)):
         if rule._is_ours:
-            best = rule._optimise(
-                RiskModel.fitted(past, rule.estimator, universe, n_jobs=1)
-            )
+            best = rule._optimise(RiskModel.fitted(past, rule.estimator, universe))
             risk = best.risk if rule.forecast else None
             return Choice(best._weights, best.in_sample_risk, risk, best._leverage)
         universe.check()
@@ -162,14 +157,11 @@ def _choose(rule: Rule, history: History, cash: BoolArray, start: int) -> Choice
                 weights[assets] = chosen._weights
                 risk = chosen.risk if rule.forecast else None
                 return Choice(weights, chosen.in_sample_risk, risk)
-        named, name = (
-            hasattr(chosen, "items") and past.labels.columns,
-            "the strategy's weights",
-        )
+        named = hasattr(chosen, "items") and past.labels.columns
         if not named and np.shape(chosen) == assets.shape:
             weights[assets] = chosen
             chosen = weights
-        return Choice(read_weights(name, chosen, past.labels, p))
+        return Choice(read_weights("the strategy's weights", chosen, past.labels, p))
 
 
 def _preface(first: int, start: int) -> str:

@@ -14,6 +14,7 @@ from sigmahat._data.labels import Labels, read_array
 from sigmahat._data.returns import per_asset
 from sigmahat._support.checks import check_integer, check_observed, within
 from sigmahat._support.notes import Note
+from sigmahat._support.parallel import allowing_threads
 from sigmahat._support.types import FloatArray, TableLike
 from sigmahat.estimators.given import is_given, learns_from_rows, read_covariance
 from sigmahat.exceptions import InputError, LabelError, ParameterError
@@ -42,6 +43,7 @@ class RiskModel:
     validation: CrossValidation | WalkForward | None = None
     # A backtest warns once, not at every rebalancing.
     warns: bool = True
+    n_jobs: int | None = None  # for the refits, which are made late
 
     @classmethod
     def of(
@@ -60,14 +62,15 @@ class RiskModel:
             return cls.given(returns, estimator)
         history = History.read(returns, factors)
         estimator, X = history.estimator(estimator), history.sample.values
-        with history.labels.naming_errors():
+        with history.labels.naming_errors(), allowing_threads(n_jobs):
             if not walks(estimator):
-                return cls.fitted(history, estimator, Universe.of(X), n_folds, n_jobs)
-            walker = Walker(estimator, X)
-            walker.advance(len(X))
-            return cls.walked(
-                history, walker, Universe.of(walker.returns, None, walker.riskless)
-            )
+                model = cls.fitted(history, estimator, Universe.of(X), n_folds)
+            else:
+                walker = Walker(estimator, X)
+                walker.advance(len(X))
+                universe = Universe.of(walker.returns, None, walker.riskless)
+                model = cls.walked(history, walker, universe)
+        return replace(model, n_jobs=n_jobs)
 
     @classmethod
     def walked(cls, history: History, walker: Walker, universe: Universe) -> Self:
@@ -86,7 +89,6 @@ class RiskModel:
         estimator: Any,
         universe: Universe,
         n_folds: int = N_FOLDS,
-        n_jobs: int | None = None,
     ) -> Self:
         """Fit an estimator that ignores time to the risky assets of a universe."""
         p = history.sample.values.shape[1]
@@ -109,7 +111,7 @@ class RiskModel:
             replace(snapshot, notes=snapshot.notes + fitting + pulled),
             history.labels,
             history,
-            CrossValidation(estimator, universe, sample, estimate, n_folds, n_jobs),
+            CrossValidation(estimator, universe, sample, estimate, n_folds),
         )
 
     @classmethod
@@ -156,7 +158,7 @@ class RiskModel:
             raise ParameterError(_NO_FORECAST)
         if self.validation is None or not seeming:  # only cash is held
             return seeming
-        with self.labels.naming_errors():
+        with self.labels.naming_errors(), allowing_threads(self.n_jobs):
             optimise = partial(self._reoptimise, target, bounds)
             return self.validation.risk(optimise, seeming)
 

@@ -9,6 +9,7 @@ import numpy as np
 from sigmahat._data.labels import Labels
 from sigmahat._support.checks import check_integer, check_number, check_rows
 from sigmahat._support.notes import Note, counted
+from sigmahat._support.parallel import allowing_threads
 from sigmahat._support.types import FloatArray, IntArray, TableLike
 from sigmahat.estimators.given import learns_from_rows
 from sigmahat.exceptions import InputError, ParameterError
@@ -142,8 +143,8 @@ def backtest(
     limits = {"long_only": long_only, "max_weight": max_weight}
     estimator = history.estimator(covariance_estimator)
     rule = Rule(strategy, estimator, limits, window, hold, min_periods, forecast)
-    with labels.naming_errors():
-        choices, notes = rule.follow(history, n_jobs)
+    with labels.naming_errors(), allowing_threads(n_jobs):
+        choices, notes = rule.follow(history)
     weights = np.array([choice.weights for choice in choices])
     trades = np.abs(np.diff(weights, axis=0)).sum(axis=1)
     in_force = np.arange(len(X) - window) // hold

@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 
-from sigmahat._data.columns import only
 from sigmahat._data.returns import without_stale
 from sigmahat._support.notes import Note
 from sigmahat._support.types import BoolArray, FloatArray, IntArray
@@ -112,13 +111,18 @@ class Universe:
         """Join the cash to the covariance of the risky assets, if there are any."""
         assets = np.concatenate([self.risky, self.cash])
         if means is None:
-            means = np.nanmean(only(self.returns, self.risky), axis=0)
+            means = self._means[self.risky]
         if scatter is None:
             scatter = Diagonal(np.empty(0))
         if len(self.cash):
             scatter = WithCash.after(scatter, len(self.cash))
-            means = np.r_[means, np.nanmean(self.returns[:, self.cash], axis=0)]
+            means = np.r_[means, self._means[self.cash]]
         return Snapshot(assets, len(self.counts), scatter, means, self.notes)
+
+    @property
+    def _means(self) -> FloatArray:
+        sums = self.returns.sum(axis=0, where=~np.isnan(self.returns))
+        return sums / self.counts.clip(1)
 
     def pulled_to_peers(self, scatter: Scatter) -> tuple[Scatter, tuple[Note, ...]]:
         """Raise the variances of the risky assets that are young.

@@ -16,6 +16,7 @@ from sigmahat._support.types import FloatArray, IntArray
 from sigmahat.matrix import Scatter
 from sigmahat.portfolio.cash import is_riskless
 from sigmahat.portfolio.universe import Snapshot, Universe
+from sigmahat.scale.normal import MAD
 
 # A year of days gives the ratio of risks to within about 7%.
 _RECORD_ROWS = 250
@@ -24,7 +25,7 @@ _HOLD = 5
 _STEADY_FITS = 4
 # In standard deviations. The forecast has met a crash already; it should not also
 # raise the ratio for a year.
-_WILDEST, _NORMAL_MAD = 4, 0.6745
+_WILDEST = 4
 # Weights are held for days, over which a wild or a calm forecast fades. So its
 # logarithm goes this share of the way to the record's.
 _REVERSION = 0.1
@@ -173,7 +174,7 @@ def _understatement(known: FloatArray, horizon: int) -> float:
     if len(np.unique(known)) < 2:
         return 1.0
     sizes = np.abs(known - np.clip(known, -_WILDEST, _WILDEST).mean())
-    squares = np.minimum(sizes, _WILDEST * max(1, np.median(sizes) / _NORMAL_MAD)) ** 2
+    squares = np.minimum(sizes, _WILDEST * max(1, np.median(sizes) / MAD)) ** 2
     mean = squares.mean()
     noise = max(squares.var() / mean**2, 2) * horizon / len(squares)
     excess = np.log(mean)

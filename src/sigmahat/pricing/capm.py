@@ -58,10 +58,8 @@ class CAPMResult:
     @property
     def verdict(self) -> str:
         """The outcome of the test at the 5% level, as a sentence."""
-        finding, figure = (
-            "some intercept is not zero",
-            f"statistic {self.statistic:.3g}",
-        )
+        finding = "some intercept is not zero"
+        figure = f"statistic {self.statistic:.3g}"
         return verdict(self.pvalue, finding, "the factor model", figure)
 
     def __repr__(self) -> str:

@@ -16,8 +16,8 @@ from sigmahat.exceptions import InputError, SingularError
 from sigmahat.matrix.cholesky import Cholesky
 from sigmahat.pricing.verdicts import verdict
 from sigmahat.regression import Coefficients
+from sigmahat.scale.normal import MAD
 
-_TWO_SIGMAS_IN_MADS = 2 * 1.4826
 _MOST_STEPS = 10_000
 
 
@@ -196,7 +196,7 @@ def _robust(moments: _Moments) -> _Equation:
     per_mean = gaussian * (1 - 3 * kurtosis / (8 * n)) / sds
     ratios = means * per_mean + skewness / (2 * n)
     root = float(np.median(ratios))
-    limit = _TWO_SIGMAS_IN_MADS * np.median(np.abs(ratios - root))
+    limit = 2 * np.median(np.abs(ratios - root)) / MAD  # two standard deviations
     for _ in range(_MOST_STEPS):
         terms: FloatArray = np.clip(ratios - root, -limit, limit) * n
         step = terms.sum() / n.sum()

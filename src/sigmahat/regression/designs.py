@@ -93,10 +93,8 @@ class Separate:
         for rows, columns in patterns(~self.system.observed):
             # An unobserved equation's regressors are 0, so any entry serves for it.
             places = np.searchsorted(columns[:-1], self._equations)
-            Z, precision = (
-                self._stacked[rows],
-                scatter.marginal(columns).dense_inverse(),
-            )
+            Z = self._stacked[rows]
+            precision = scatter.marginal(columns).dense_inverse()
             total += Z.T @ Z * _spread(precision, places)
         return total
 

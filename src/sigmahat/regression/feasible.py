@@ -8,20 +8,17 @@ import numpy as np
 from sigmahat._data.labels import read_array
 from sigmahat._support.checks import check_choice
 from sigmahat._support.notes import Note, counted
+from sigmahat._support.parallel import allowing_threads
 from sigmahat._support.types import FloatArray, TableLike
 from sigmahat.auto.blend import Blend
-from sigmahat.estimators.given import (
-    is_given,
-    learns_from_rows,
-)
+from sigmahat.estimators.given import is_given, learns_from_rows
 from sigmahat.exceptions import ParameterError
 from sigmahat.matrix import Scatter
+from sigmahat.outliers.rows.fit import ROWS_PER_COLUMN
 from sigmahat.regression.coefficients import Coefficients
 from sigmahat.regression.designs import Design, Pooled, Separate, weighted
 from sigmahat.regression.system import System
 from sigmahat.regression.weighting import Step, held_out_variances
-
-_TALL = 10  # periods per equation, from which the error in the covariance is slight
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -146,18 +143,18 @@ def _fit(design: Design, estimator: Any, method: str, n_jobs: int | None) -> Reg
     check_choice("method", method, ["auto", "two_step", "cross_validated"])
     system = design.system
     tuned = estimator is None
-    estimator = Blend(n_jobs=n_jobs) if tuned else estimator
-    with system.labels.naming_errors():
+    estimator = Blend() if tuned else estimator
+    with system.labels.naming_errors(), allowing_threads(n_jobs):
         step = Step.after(design, *design.least_squares(), estimator)
         method, caveats = _choose(method, estimator, step.scatter, system)
         if method == "two_step":
             variances = step.factor.inverse().diagonal()
         else:
             if tuned:  # once is enough, and it takes most of the time
-                estimator = Blend(step.details["weights"], n_jobs)
+                estimator = Blend(step.details["weights"])
             # With few periods the weights lean towards the fit whose residuals made
             # them. A second round forgets most of the error of least squares.
-            variances = held_out_variances(design, step.residuals, estimator, n_jobs)
+            variances = held_out_variances(design, step.residuals, estimator)
             step = Step.after(design, step.coefficients, step.residuals, estimator)
         if is_given(estimator):
             squares = np.nansum(step.residuals * weighted(step.scatter, step.residuals))
@@ -183,13 +180,14 @@ def _choose(
             "A given covariance cannot be refitted. Pass an estimator, or "
             "method='two_step'."
         )
-    short = refits and len(system.responses) < _TALL * scatter.size
+    short = refits and len(system.responses) < ROWS_PER_COLUMN * scatter.size
     regularised = scatter.root() is None
     if method == "cross_validated" or (method == "auto" and short and regularised):
         return "cross_validated", ()
     caveat = Note(
         "plug_in",
-        f"With fewer than {_TALL} periods per equation, two-step standard errors can "
-        "be far too small. The default estimator and method allow for that.",
+        f"With fewer than {ROWS_PER_COLUMN} periods per equation, two-step standard "
+        "errors can be far too small. The default estimator and method allow for "
+        "that.",
     )
     return "two_step", (caveat,) if short else ()

@@ -94,16 +94,14 @@ def _factorise(design: Design, scatter: Scatter) -> Cholesky:
 
 
 def held_out_variances(
-    design: Design, residuals: FloatArray, estimator: Any, n_jobs: int | None
+    design: Design, residuals: FloatArray, estimator: Any
 ) -> FloatArray:
     """Sum each period's squared effect, under weights that were fitted without it."""
     n, p = residuals.shape
     folds = interleaved_folds(n, _FOLDS)
     shared = design, residuals, estimator
     seconds = _FOLDS * fit_seconds(n, p)
-    parts = parallel_map(
-        _fold_variances, folds, *shared, n_jobs=n_jobs, seconds=seconds
-    )
+    parts = parallel_map(_fold_variances, folds, *shared, n_jobs=None, seconds=seconds)
     return np.sum(parts, axis=0)
 
 

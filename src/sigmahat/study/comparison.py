@@ -20,7 +20,7 @@ from sigmahat._support.checks import (
     within,
 )
 from sigmahat._support.notes import Note, counted
-from sigmahat._support.parallel import parallel_map
+from sigmahat._support.parallel import allowing_threads, parallel_map
 from sigmahat._support.types import FloatArray, IntArray, TableLike
 from sigmahat.auto.estimator import Auto
 from sigmahat.estimators.factor.poet import POET
@@ -124,12 +124,10 @@ def compare(
         named = _check_estimators(estimators)
     else:
         named = _forward_defaults(values, window) if forward else _defaults(values)
-    with labels.naming_errors():
+    with labels.naming_errors(), allowing_threads(n_jobs):
         check_rows(values, _LEAST_ROWS, "compare")
         if forward:
-            return compare_forward(
-                values, labels, named, window, refit_every, clean, n_jobs
-            )
+            return compare_forward(values, labels, named, window, refit_every, clean)
         check_observed(values)
         scored, notes = _without_errors(values) if clean else (values, [])
         splits, thin = _splits(values, scored, n_folds)
@@ -139,9 +137,10 @@ def compare(
         for split in splits
     ]
     seconds = len(tasks) * (0.005 + 10 * fit_seconds(*values.shape))
-    scores = iter(
-        parallel_map(_score, tasks, values, scored, n_jobs=n_jobs, seconds=seconds)
-    )
+    with allowing_threads(n_jobs):
+        scores = iter(
+            parallel_map(_score, tasks, values, scored, n_jobs=None, seconds=seconds)
+        )
     pooled = {name: _pooled([next(scores) for _ in splits]) for name in named}
     notes = notes + thin + width_notes(values.shape[1])
     return rank(named, pooled, _FIGURES, labels, notes)

@@ -66,6 +66,12 @@ class _Outcomes:
     def values_at_risk(self) -> FloatArray:
         return _NORMAL_99 * self.deviations[:, 0] - self.means[:, 0]
 
+    @property
+    def by_row(self) -> list[FloatArray]:
+        """The likelihoods; then the returns, deviations and risks of equal weights."""
+        equal = self.returns[:, 0], self.deviations[:, 0], self.values_at_risk
+        return [self.log_likelihoods, *equal]
+
     def score(self) -> Score:
         biases = np.sqrt((((self.returns - self.means) / self.deviations) ** 2).mean(0))
         breaches = (self.returns[:, 0] < -self.values_at_risk).mean()
@@ -80,7 +86,6 @@ def compare_forward(
     window: int,
     refit_every: int,
     clean: bool,
-    n_jobs: int | None,
 ) -> Comparison:
     """Do the work of ``compare(forward=True)``."""
     check_order(labels)
@@ -90,7 +95,7 @@ def compare_forward(
     tasks = [seeded(estimator, 0) for estimator in estimators.values()]
     seconds = len(tasks) * len(rows) * (1e-4 + 1e-10 * X.shape[1] ** 3)
     walked = parallel_map(
-        _walk, tasks, X, scored, periods, n_jobs=n_jobs, seconds=seconds
+        _walk, tasks, X, scored, periods, n_jobs=None, seconds=seconds
     )
     outcomes = dict(zip(estimators, walked, strict=True))
     text = (
@@ -206,17 +211,7 @@ def _history(
     walked = {name: it for name, it in outcomes.items() if isinstance(it, _Outcomes)}
     if not walked:
         return None
-    figures = np.hstack(
-        [
-            [
-                it.log_likelihoods,
-                it.returns[:, 0],
-                it.deviations[:, 0],
-                it.values_at_risk,
-            ]
-            for it in walked.values()
-        ]
-    )
+    figures = np.hstack([it.by_row for it in walked.values()])
     keys = ["log_likelihood", "return", "volatility", "value_at_risk"]
     return labels.records(
         {

@@ -58,10 +58,8 @@ class Comparison:
 
     def __repr__(self) -> str:
         names, errors = list(self.table["estimator"]), list(self.table["error"])
-        width, keys = (
-            max(map(len, ["estimator", *names])),
-            list(self.table.columns)[1:-1],
-        )
+        width = max(map(len, ["estimator", *names]))
+        keys = list(self.table.columns)[1:-1]
         lines = ["  ".join(["estimator".ljust(width), *(f"{key:>10}" for key in keys)])]
         for row, (name, error) in enumerate(zip(names, errors, strict=True)):
             cells = [f"{self.table[key][row]:{max(len(key), 10)}.5g}" for key in keys]

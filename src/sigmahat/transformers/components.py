@@ -4,7 +4,6 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, eigsh
 from scipy.special import ndtri
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
@@ -27,12 +26,11 @@ from sigmahat.auto.estimator import Auto
 from sigmahat.estimators.factor.count import MOST_FACTORS, marchenko_pastur
 from sigmahat.estimators.robust.reweighting import chi2_quantile
 from sigmahat.exceptions import InputError, ParameterError
-from sigmahat.matrix import Dense, Scatter
+from sigmahat.matrix.leading import leading
 from sigmahat.matrix.observed import complete
+from sigmahat.scale.columns import median_and_mad
 
 COVERAGE = 0.975
-# Up to this many columns, a dense eigendecomposition takes milliseconds.
-_ALWAYS_DENSE = 300
 
 
 @stored(
@@ -118,9 +116,8 @@ class PrincipalComponents(
         with self._fitting(X) as (values, labels):
             n_samples, notes = self._fit_scatter(values)
             variances, vectors = self._choose(n_samples)
-            signs = np.sign(
-                vectors[np.abs(vectors).argmax(axis=0), range(len(variances))]
-            )
+            largest = np.abs(vectors).argmax(axis=0)
+            signs = np.sign(vectors[largest, range(len(variances))])
             self.n_components_ = len(variances)
             self.components_ = np.zeros((len(variances), values.shape[1]))
             self.components_[:, self.columns_] = (vectors * signs).T
@@ -199,10 +196,10 @@ class PrincipalComponents(
         wanted, scatter = self.n_components, self.scatter_
         trace, p = scatter.diagonal().sum(), scatter.size
         if wanted is None:
-            return _leading(scatter, p)
+            return leading(scatter, p)
         if isinstance(wanted, Integral):
             count = check_integer("n_components", wanted, minimum=1)
-            variances, vectors = _leading(scatter, count)
+            variances, vectors = leading(scatter, count)
             if len(variances) < count:
                 raise ParameterError(
                     f"n_components is {count}, but the covariance has rank "
@@ -210,7 +207,7 @@ class PrincipalComponents(
                 )
             return variances, vectors
         count = MOST_FACTORS + 1
-        variances, vectors = _leading(scatter, count)
+        variances, vectors = leading(scatter, count)
         if isinstance(wanted, str):
             check_choice("n_components", wanted, ["auto"])
             count = max(1, marchenko_pastur(variances, trace, n_samples, p))
@@ -218,7 +215,7 @@ class PrincipalComponents(
             enough = trace * check_number("n_components", wanted, 0, 1, ends="()")
             while variances.sum() < enough and len(variances) == count:
                 count *= 4
-                variances, vectors = _leading(scatter, count)
+                variances, vectors = leading(scatter, count)
             count = int(np.searchsorted(variances.cumsum(), enough)) + 1
         return variances[:count], vectors[:, :count]
 
@@ -242,24 +239,8 @@ class PrincipalComponents(
         return inside, away
 
 
-def _leading(scatter: Scatter, count: int) -> tuple[FloatArray, FloatArray]:
-    """Return up to `count` eigenvalues that are not zero, descending, and vectors."""
-    p, count = scatter.size, min(count, scatter.size)
-    whole = isinstance(scatter, Dense) or scatter.root() is not None
-    if whole or p <= max(_ALWAYS_DENSE, 4 * count):
-        values, vectors = scatter.spectrum(count)
-    else:
-        operator = LinearOperator(scatter.shape, scatter.__matmul__, dtype=float)
-        start = np.random.default_rng(0).standard_normal(p)
-        values, vectors = eigsh(operator, count, which="LA", v0=start, tol=1e-10)
-        values, vectors = values[::-1], vectors[:, ::-1]
-    rank = np.count_nonzero(values > p * np.finfo(float).eps * values[0])
-    return values[:rank], vectors[:, :rank]
-
-
 def _orthogonal_limit(distances: FloatArray) -> float:
     """Return the limit under which the cube root of a χ² is normal, set robustly."""
     roots = distances[~np.isnan(distances)] ** (2 / 3)
-    centre = np.median(roots)
-    spread = np.median(np.abs(roots - centre)) / ndtri(0.75)
+    (centre,), (spread,) = median_and_mad(roots[:, None])
     return float((centre + spread * ndtri(COVERAGE)) ** 1.5)

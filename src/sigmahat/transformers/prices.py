@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtri
 
 from sigmahat._core.sample import Sample
 from sigmahat._data.prices import simple_returns
@@ -15,6 +14,7 @@ from sigmahat.outliers.cells.records import Cells
 from sigmahat.outliers.findings import Findings, emptied
 from sigmahat.outliers.identity import LEAST_ROWS
 from sigmahat.outliers.mixture.fitting import choose, fit_mixture
+from sigmahat.scale.normal import MAD
 from sigmahat.transformers.changes import Changes
 
 # New shares for each old one, and roughly how common each is beside two for one.
@@ -146,7 +146,7 @@ def _mend(
             continue
         row, error, ratio = rows[i], moves.errors[i], moves.ratios[i]
         nearby = np.abs(surprises[max(0, i - _NEIGHBOURS) : i + _NEIGHBOURS + 1])
-        deviation = max(error, np.median(nearby) / ndtri(0.75))
+        deviation = max(error, np.median(nearby) / MAD)
         stands_out = abs(surprises[i]) > _LEAST_TICK * deviation
         back = _reversal(surprises[i : i + _LONGEST_TICK + 1], deviation)
         if back and (stands_out or ratio > 0):

@@ -80,10 +80,8 @@ class MixtureCells:
         mixture, p, models = self.mixture, len(self.limits), []
         ranges = mixture.scaling(np.array([mixture.lows, mixture.highs]))
         for location, scatter in zip(mixture.locations, mixture.scatters, strict=True):
-            fit, far = (
-                Estimate(location, scatter, np.ones(p)),
-                scatter.diagonal() ** 0.5,
-            )
+            fit = Estimate(location, scatter, np.ones(p))
+            far = np.sqrt(scatter.diagonal())
             cells = CellModel(fit, None, DF, np.ones(p), self.limits, self.limits * far)
             lawful, law = np.zeros(p, bool), NullLaw(1.0, p, DF)
             models.append(ErrorModel(mixture.scaling, cells, ranges, lawful, law))

@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 
+from sigmahat._core.folds import drawn_rows
 from sigmahat._support.extremes import extremes
 from sigmahat._support.notes import Note, counted
 from sigmahat._support.types import FloatArray
@@ -184,6 +185,4 @@ def _as_scale(covariance: Scatter) -> Scatter:
 def sampled(X: FloatArray, most: int = _MOST_ROWS) -> FloatArray:
     """Return the rows to fit, in their order."""
     most = max(most, _MOST_ROWS_PER_COLUMN * X.shape[1])
-    if len(X) <= most:
-        return X
-    return X[np.sort(np.random.default_rng(0).choice(len(X), most, replace=False))]
+    return X if len(X) <= most else X[drawn_rows(len(X), most)]

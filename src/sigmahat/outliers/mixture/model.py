@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, softmax
 
 from sigmahat._support.caching import cached_property
 from sigmahat._support.checks import has_gaps
@@ -70,14 +70,7 @@ class Mixture:
         The fall is from the sum of the components' peaks. For one component and no
         transform, this is the squared Mahalanobis distance. An empty row gets NaN.
         """
-        distances = np.empty(len(X))
-        for rows in blocks(*X.shape):
-            peaks, falls, sizes = self._densities(X[rows])
-            fall = _log_sum(peaks) - _log_sum(peaks - falls)
-            fall -= self.scaling.log_slopes(X[rows])
-            found = DF * np.expm1(2 * fall.clip(0) / (DF + sizes))
-            distances[rows] = np.where(sizes > 0, found, np.nan)
-        return distances
+        return np.concatenate(by_blocks(lambda rows: self._distances(X[rows]), X))
 
     def log_likelihoods(self, X: FloatArray) -> FloatArray:
         """Return the log-density of each row's observed cells."""
@@ -138,6 +131,12 @@ class Mixture:
                 logdets[k] = scatter.logdet()
         return self._peaks(logdets), falls(distances, sizes), sizes
 
+    def _distances(self, X: FloatArray) -> FloatArray:
+        peaks, falls, sizes = self._densities(X)
+        fall = _log_sum(peaks) - _log_sum(peaks - falls) - self.scaling.log_slopes(X)
+        found = DF * np.expm1(2 * fall.clip(0) / (DF + sizes))
+        return np.where(sizes > 0, found, np.nan)
+
     def _peaks(self, logdets: FloatArray) -> FloatArray:
         return np.log(self.weights)[:, None] - logdets / 2
 
@@ -155,7 +154,7 @@ class Mixture:
             if errors:
                 variances[k] = part.variances.take(cells)
         logs = self._peaks(logdets) - falls(distances, sizes)
-        chances = _softmax(logs / _TEMPERATURE)[:, rows]
+        chances = softmax(logs / _TEMPERATURE, axis=0)[:, rows]
         medians = self._in_range(means, columns)
         values = np.einsum("kc,kc->c", chances, medians)
         values = values.clip(self.lows[columns], self.highs[columns])  # of rounding
@@ -189,11 +188,7 @@ def falls(distances: FloatArray, sizes: IntArray | int) -> FloatArray:
     return (DF + sizes) / 2 * np.log1p(distances / DF)
 
 
-# SciPy's own two take longer over their arguments than one row takes in all.
 def _log_sum(logs: FloatArray) -> FloatArray:
+    """Do what SciPy's `logsumexp` does, without its many passes over a block."""
     top = logs.max(axis=0)
     return top + np.log(np.exp(logs - top).sum(axis=0))
-
-
-def _softmax(logs: FloatArray) -> FloatArray:
-    return np.exp(logs - _log_sum(logs))
