@@ -14,13 +14,9 @@ from sigmahat._core.table import (
     inner_estimator,
     offering_weights,
 )
-from sigmahat._data.labels import (
-    Labels,
-)
+from sigmahat._data.labels import Labels
 from sigmahat._support.caching import cached_property
-from sigmahat._support.checks import (
-    check_choice,
-)
+from sigmahat._support.checks import check_choice
 from sigmahat._support.stored import stored
 from sigmahat._support.types import FloatArray, TableLike
 from sigmahat.exceptions import ParameterError

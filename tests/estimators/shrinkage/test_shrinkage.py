@@ -203,6 +203,19 @@ def test_a_wide_pilot_of_full_rank_is_not_cut(kind):
     assert np.linalg.eigvalsh(model.covariance_)[0] > 0.1
 
 
+@pytest.mark.parametrize(
+    "make", [sh.LinearShrinkage, sh.NonlinearShrinkage, sh.RidgePrecision]
+)
+def test_a_wide_table_with_gaps_is_fitted_in_parts_much_as_the_whole(make, monkeypatch):
+    monkeypatch.setenv("SIGMAHAT_MEMORY_GB", "0.02")  # one p x p matrix is 0.07 GB
+    X = gaussian(40, 3000) + gaussian(40, 1, 1)
+    gapped, new = with_gaps(X, 0.02), gaussian(20, 3000, 2) + gaussian(20, 1, 3)
+    model, whole = make().fit(gapped), make().fit(X)
+    assert model.score(new) == pytest.approx(whole.score(new), rel=0.02)
+    assert_allclose(model.estimate_.counts, (~np.isnan(gapped)).sum(axis=0))
+    assert "filled" in [note.kind for note in model.notes_]
+
+
 def test_leave_one_out_gives_way_when_cells_are_empty():
     model = sh.NonlinearShrinkage(method="loo").fit(with_gaps(gaussian(30, 3)))
     assert model.method_ == "qis"

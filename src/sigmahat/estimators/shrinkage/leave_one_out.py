@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from sigmahat._support.products import elementwise, product
+from sigmahat._support.products import elementwise, tiles
 from sigmahat._support.types import FloatArray
 
 _GRID = np.linspace(0, 1, 32)
@@ -155,9 +155,10 @@ def _bump_sums(
     resolvent = 1 / (sample[:, None] - z)
     powers = np.concatenate([resolvent, resolvent**2], axis=1)
     # With their parts side by side, complex numbers need only a real matrix product.
-    forms = product(squares, np.concatenate([powers.real, powers.imag], axis=1))
-    parts = np.zeros((4, len(z)))
-    add_left_out(forms.reshape(len(forms), 4, -1), shares, parts)
+    powers, parts = np.hstack([powers.real, powers.imag]), np.zeros((4, len(z)))
+    for rows in tiles(len(squares)):
+        forms = (squares[rows] @ powers).reshape(-1, 4, len(z))
+        add_left_out(forms, shares[rows], parts)
     sums = parts[:2] + 1j * parts[2:]
     sums[1] += resolvent.sum(axis=0)
     return (z * sums).imag * (np.abs(z) / z.imag)

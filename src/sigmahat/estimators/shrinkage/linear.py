@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from sigmahat._core.base import CovarianceEstimator, Footprint
 from sigmahat._core.sample import Sample
 from sigmahat._support.checks import check_choice, check_number, has_gaps
 from sigmahat._support.notes import Note
 from sigmahat._support.types import FloatArray
-from sigmahat.estimators.pilot import fit_pilot
 from sigmahat.estimators.pilot.overlap import least_overlap, shared_rows
+from sigmahat.estimators.shrinkage.base import Shrinker
 from sigmahat.estimators.shrinkage.spectrum import smaller_product
 from sigmahat.estimators.shrinkage.targets import TARGETS, Target
 from sigmahat.matrix import Estimate, Scatter
@@ -18,7 +17,7 @@ from sigmahat.matrix.moments import row_blocks
 from sigmahat.matrix.repair import repair_estimate
 
 
-class LinearShrinkage(CovarianceEstimator):
+class LinearShrinkage(Shrinker):
     """The weighted mean ``(1 - w) S + w F`` of a pilot S and a target F.
 
     The weight w is the noise in S over its squared distance from F, which
@@ -30,7 +29,8 @@ class LinearShrinkage(CovarianceEstimator):
     Parameters
     ----------
     pilot : covariance estimator, default=None
-        Supplies S and handles empty cells. None means `Empirical()`.
+        Supplies S and handles empty cells. None means `Empirical()`,
+        but with over twice as many columns as rows, factors fill the empty cells.
     standardize : bool, default=True
         Shrink the correlation matrix, so that units do not change the answer.
     method : {"ledoit-wolf", "oas"}, default="ledoit-wolf"
@@ -65,9 +65,6 @@ class LinearShrinkage(CovarianceEstimator):
     """
 
     _min_rows = 3
-    _accepts_any_order = True
-    _accepts_weights = True
-    _footprint = Footprint(tables=2, squares=9)
 
     def __init__(
         self,
@@ -88,7 +85,7 @@ class LinearShrinkage(CovarianceEstimator):
         check_choice("method", self.method, ["ledoit-wolf", "oas"])
         check_choice("target", self.target, TARGETS)
         needs_rows = self.shrinkage == "auto" and self.method == "ledoit-wolf"
-        pilot = fit_pilot(self.pilot, sample, entries=needs_rows)
+        pilot, n = self._fit_pilot(sample, needs_rows)
         root = pilot.scatter.root()
         if needs_rows and root is None:
             pilot = repair_estimate(pilot)
@@ -99,9 +96,10 @@ class LinearShrinkage(CovarianceEstimator):
         if self.shrinkage != "auto":
             weight = check_number("shrinkage", self.shrinkage, 0, 1)
         elif needs_rows and root is not None:
-            weight = best_weight(scatter, target, (root, scales), pilot.n_effective)
+            weight = best_weight(scatter, target, (root, scales), n)
         else:
-            weight = best_weight(scatter, target, None, _pair_counts(sample, pilot))
+            counts = n if self._fills(sample) else _pair_counts(sample, pilot)
+            weight = best_weight(scatter, target, None, counts)
             if self.method != "oas":
                 text = "Measured the noise as OAS does, for want of fourth moments."
                 notes.append(Note("method", text))

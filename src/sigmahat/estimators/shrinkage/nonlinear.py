@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from sigmahat._core.base import CovarianceEstimator, Footprint
 from sigmahat._core.ranges import within_range
 from sigmahat._core.sample import Sample
 from sigmahat._core.table import learns_from_rows
@@ -13,11 +12,11 @@ from sigmahat._support.checks import check_choice
 from sigmahat._support.notes import Note
 from sigmahat._support.stored import stored
 from sigmahat._support.types import FloatArray
+from sigmahat.estimators.shrinkage.base import Shrinker
 from sigmahat.estimators.shrinkage.leave_one_out import held_out_eigenvalues
 from sigmahat.estimators.shrinkage.ridge_risk import calibrated_ridge
 from sigmahat.estimators.shrinkage.spectrum import (
     above_rounding,
-    fit_sample_like,
     with_eigenvalues,
 )
 from sigmahat.exceptions import (
@@ -35,7 +34,7 @@ _EVEN = 0.9
 
 
 @stored(sample_eigenvalues_="p", eigenvalues_="p")
-class NonlinearShrinkage(CovarianceEstimator):
+class NonlinearShrinkage(Shrinker):
     """The pilot's eigenvectors, each with an estimate of its true variance.
 
     Sample eigenvalues are too spread out. This undoes the spreading where it
@@ -47,7 +46,8 @@ class NonlinearShrinkage(CovarianceEstimator):
     Parameters
     ----------
     pilot : covariance estimator, default=None
-        Supplies the matrix and handles empty cells. None means `Empirical()`.
+        Supplies the matrix and handles empty cells. None means `Empirical()`,
+        but with over twice as many columns as rows, factors fill the empty cells.
     standardize : bool, default=True
         Shrink the correlation matrix, so that units do not change the answer.
         The authors' code does not.
@@ -83,9 +83,6 @@ class NonlinearShrinkage(CovarianceEstimator):
     """
 
     _min_rows = 4
-    _accepts_any_order = True
-    _accepts_weights = True
-    _footprint = Footprint(tables=2, squares=9)
 
     def __init__(
         self, pilot: Any = None, standardize: bool = True, *, method: str = "auto"
@@ -98,7 +95,7 @@ class NonlinearShrinkage(CovarianceEstimator):
         method = check_choice("method", self.method, _METHODS)
         weighted = method == "auto" and sample.n_effective < _EVEN * len(sample)
         needs_rows = weighted or method == "loo"
-        pilot, dof = fit_sample_like(self.pilot, sample, needs_rows=needs_rows)
+        pilot, dof = self._sample_like(sample, needs_rows)
         scatter, scales = pilot.compacted().standardized(self.standardize)
         size = scatter.size
         spectrum, vectors = scatter.spectrum()

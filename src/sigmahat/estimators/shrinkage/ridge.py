@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from sigmahat._core.base import CovarianceEstimator, Footprint
 from sigmahat._core.ranges import within_range
 from sigmahat._core.sample import Sample
 from sigmahat._core.table import learns_from_rows
 from sigmahat._support.checks import check_choice, check_number
 from sigmahat._support.stored import stored
 from sigmahat._support.types import FloatArray
+from sigmahat.estimators.shrinkage.base import Shrinker
 from sigmahat.estimators.shrinkage.ridge_risk import (
     calibrated_ridge,
     frobenius_sums,
@@ -21,7 +21,6 @@ from sigmahat.estimators.shrinkage.ridge_risk import (
 )
 from sigmahat.estimators.shrinkage.spectrum import (
     above_rounding,
-    fit_sample_like,
     smaller_product,
 )
 from sigmahat.estimators.shrinkage.targets import Target
@@ -33,7 +32,7 @@ _FEW_ROWS = 20
 
 
 @stored(alphas_="k", risks_="k")
-class RidgePrecision(CovarianceEstimator):
+class RidgePrecision(Shrinker):
     """The precision ``a * inv(S + alpha * I)``, for any ratio of p to n.
 
     The risk ``tr[(precision @ Σ - I)²] / p`` is estimated from the eigenvalues
@@ -54,7 +53,8 @@ class RidgePrecision(CovarianceEstimator):
         The ridge, on the correlation scale if `standardize`. ``"auto"`` takes
         the least risk on the curve.
     pilot : covariance estimator, default=None
-        Supplies S and handles empty cells. None means `Empirical()`.
+        Supplies S and handles empty cells. None means `Empirical()`,
+        but with over twice as many columns as rows, factors fill the empty cells.
     standardize : bool, default=True
         Work on the correlation matrix, so that units do not change the answer.
     loss : {"quadratic", "frobenius"}, default="quadratic"
@@ -83,9 +83,6 @@ class RidgePrecision(CovarianceEstimator):
     """
 
     _min_rows = 4
-    _accepts_any_order = True
-    _accepts_weights = True
-    _footprint = Footprint(tables=2, squares=9)
 
     def __init__(
         self,
@@ -105,7 +102,7 @@ class RidgePrecision(CovarianceEstimator):
     def _estimate(self, sample: Sample) -> Estimate:
         check_choice("form", self.form, _FORMS)
         check_choice("loss", self.loss, ["quadratic", "frobenius"])
-        pilot, dof = fit_sample_like(self.pilot, sample)
+        pilot, dof = self._sample_like(sample)
         scatter, scales = pilot.compacted().standardized(self.standardize)
         size = scatter.size
         spectrum = np.linalg.eigvalsh(smaller_product(scatter)).astype(float)[::-1]

@@ -13,19 +13,13 @@ from sigmahat._support.products import tiles
 from sigmahat._support.types import FloatArray
 from sigmahat.estimators.pilot import fit_pilot
 from sigmahat.estimators.pilot.overlap import least_overlap
-from sigmahat.estimators.sparse.entries import (
-    MatrixEntries,
-    Observed,
-    Scaling,
-)
+from sigmahat.estimators.sparse.entries import MatrixEntries, Observed, Scaling
 from sigmahat.matrix import Dense, Estimate, Scatter, Sparse, repair
 from sigmahat.matrix.band import band_cholesky
 from sigmahat.matrix.definite import ROUNDING
 from sigmahat.matrix.iterative import least_eigenpair
 
 _FIRST_LAGS = 512
-# Of so few columns, one whole product is cheaper than the strips of a band.
-_NARROW = 100
 # Past this width a full eigendecomposition costs far more than the estimate.
 _LARGEST_REPAIRED = 2000
 
@@ -91,8 +85,6 @@ class Banded(CovarianceEstimator):
         else:
             check_integer("bandwidth", self.bandwidth, minimum=0)
         pilot = fit_pilot(self.pilot, sample, entries=True)
-        if pilot.scatter.size <= _NARROW and pilot.scatter.root() is not None:
-            pilot = pilot.compacted()
         correlation, scales = pilot.standardized()
         observed = Observed.of(sample) if can_refit(self.pilot) else None
         entries = MatrixEntries(
