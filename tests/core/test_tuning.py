@@ -19,15 +19,12 @@ def refuse_without(value, candidates, fold):
     return candidates
 
 
-@pytest.mark.parametrize("most_folds", [None, 2])
-def test_scores_are_mean_losses_on_runs_of_rows(most_folds):
+def test_scores_are_mean_losses_on_runs_of_rows():
     X, weights = gaussian(50, 2) + 1, np.array([0, 0.5, 1, 2])
-    tuning = cross_validate(
-        shrunk_mean_losses, weights, X, most_folds=most_folds, n_jobs=1, seconds=0
-    )
+    tuning = cross_validate(shrunk_mean_losses, weights, X, n_jobs=1, seconds=0)
     means = X.reshape(5, -1).mean(axis=1)
     losses = (means[:, None] - np.outer((means.sum() - means) / 4, weights)) ** 2
-    assert_allclose(tuning.scores, losses[-(most_folds or 5) :].mean(axis=0))
+    assert_allclose(tuning.scores, losses.mean(axis=0))
     assert tuning.best == 1
 
 

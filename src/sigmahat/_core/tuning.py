@@ -51,7 +51,6 @@ def cross_validate(
     data: Sample | FloatArray,
     *shared: Any,
     n_folds: int | Sequence[Split] = N_FOLDS,
-    most_folds: int | None = None,
     n_jobs: int | None,
     seconds: float,
 ) -> Tuning:
@@ -68,17 +67,14 @@ def cross_validate(
         The first wins a tie, so put the most regular first.
     n_folds : int or splits
         How many runs of rows to hold out, or the splits themselves.
-    most_folds : int, optional
-        Score only this many of the folds, the last.
     seconds : float
         A rough guess of the time for all folds on one thread.
     """
     sample = as_sample(data)
     if isinstance(n_folds, int):
         n_folds = contiguous_folds(len(sample), n_folds, sample.weights)
-    splits = n_folds[-(most_folds or len(n_folds)) :]
     shared = losses, (*shared, candidates)
-    by_fold, notes = on_folds(_weighed, sample, splits, shared, n_jobs, seconds)
+    by_fold, notes = on_folds(_weighed, sample, n_folds, shared, n_jobs, seconds)
     found, weights = zip(*by_fold, strict=True)
     scores = np.average(found, 0, None if sample.weights is None else weights)
     scores[np.isnan(scores)] = np.inf

@@ -84,8 +84,8 @@ class Blend(CovarianceEstimator):
 
 def _blend(parts: Parts, weights: Weights, lacking: FloatArray | None) -> Estimate:
     makers = parts.spectral, parts.sparse_factor, parts.linear
-    terms = [(w, make()) for w, make in zip(weights, makers, strict=True) if w]
-    blend, share = weighted_sum(terms), 0.0
+    terms = ((w, make()) for w, make in zip(weights, makers, strict=True) if w)
+    blend, share = weighted_sum(list(terms)), 0.0
     if parts.is_tall:
         blend, share = held_near_sample(blend, parts)
     blend = blend.scaled(parts.scales)

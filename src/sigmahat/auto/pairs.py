@@ -84,7 +84,7 @@ def close_pairs(sample: Sample, parts: Parts) -> IntArray:
 
     No leader follows another, which keeps the mixing as sparse as the pairs.
     """
-    scales, (threshold, correlation) = parts.residuals.scales, parts.thresholded
+    scales, (threshold, correlation) = parts.residual_scales, parts.thresholded
     # Among equally full columns, the one that the factors explain best leads.
     ranks = np.argsort(np.lexsort([scales, -sample.counts]))
     rows, columns = entry_rows(correlation.matrix), correlation.matrix.indices

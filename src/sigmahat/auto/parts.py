@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -39,14 +39,6 @@ from sigmahat.outliers.rows.fit import ROWS_PER_COLUMN
 _LEAST_UNIQUENESS = 0.01
 # Thresholding leaves errors in the correlations that would dominate a smaller one.
 _LEAST_RESIDUAL_EIGENVALUE = 0.2
-
-
-class Components(NamedTuple):
-    """The eigenpairs that are not zero, and each row's score along each vector."""
-
-    values: FloatArray
-    vectors: FloatArray
-    scores: FloatArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,25 +100,30 @@ class Parts:
         return gram if len(self.root) < gram.size else Dense(gram.to_dense())
 
     @cached_property
-    def components(self) -> Components:
-        """The whole spectrum, which is most of the work on a large table."""
-        (n, p), root = self.root.shape, self.root
+    def _spectrum(self) -> tuple[FloatArray, FloatArray]:
+        """The nonzero eigenpairs of the smaller cross-product: most of a large fit."""
+        n, p = self.root.shape
         values, axes = leading_eigenpairs(smaller_product(self.covariance), n - 1)
         values = above_rounding(values, p, n - 1)
-        axes = axes[:, : len(values)]
-        if n >= p:
-            return Components(values, axes, product(root, axes))
-        scores = elementwise(np.multiply, axes, np.sqrt(values))
-        vectors = product(root.T, scores)
-        return Components(
-            values, elementwise(np.divide, vectors, values, vectors), scores
-        )
+        return values, axes[:, : len(values)]
+
+    def _vectors(self, count: int) -> FloatArray:
+        values, axes = (each[..., :count] for each in self._spectrum)
+        if len(axes) == len(self.scales):
+            return axes
+        return product(self.root.T, elementwise(np.divide, axes, np.sqrt(values)))
+
+    def _scores(self) -> FloatArray:
+        values, axes = self._spectrum
+        if len(axes) == len(self.scales):
+            return product(self.root, axes)
+        return elementwise(np.multiply, axes, np.sqrt(values))
 
     @cached_property
     def factors(self) -> tuple[FloatArray, FloatArray]:
         """The leading eigenpairs that stand clear of the rest."""
         if min(self.root.shape) <= TILE:
-            values, vectors, _ = self.components
+            values, vectors = self._spectrum[0], self._vectors(self.most_factors)
         else:
             values, vectors = leading_spectrum(self.root, MOST_FACTORS + 1, self.near)
         # A smooth spectrum is better left to the threshold, so count to the last gap.
@@ -141,30 +138,41 @@ class Parts:
 
     def spectral(self) -> Scatter:
         """Return the sample eigenvectors with their held-out variances."""
-        values, vectors, scores = self.components
-        shrunk = held_out_eigenvalues(self.root, values, scores, self.sample.weights)
+        values, weights = self._spectrum[0], self.sample.weights
+        shrunk = held_out_eigenvalues(self.root, values, self._scores(), weights)
         # What a factor loses out of sample lies along the true factor, not elsewhere.
         shrunk[: self.n_factors] = values[: self.n_factors]
         if self.is_tall:  # a relation that holds in so many rows is exact
             shrunk[len(values) :] = 0
         least = LEAST_SHARE * shrunk.sum() / len(shrunk)
-        return with_eigenvalues(vectors, np.maximum(shrunk, least))
+        return with_eigenvalues(self._vectors(len(values)), np.maximum(shrunk, least))
 
     @cached_property
-    def residuals(self) -> MatrixEntries:
-        """What the factors leave: its standard deviations and correlations."""
-        (values, vectors), totals = self.factors, self.covariance.diagonal()
-        left = np.maximum(totals - vectors**2 @ values, LEAST_SHARE * totals) ** 0.5
+    def residual_scales(self) -> FloatArray:
+        """The standard deviations of what the factors leave."""
+        (values, vectors), totals = self.factors, self._variances
+        return np.sqrt(np.maximum(totals - vectors**2 @ values, LEAST_SHARE * totals))
+
+    @cached_property
+    def _variances(self) -> FloatArray:
+        return self.covariance.diagonal()
+
+    @property
+    def _scaling(self) -> Scaling:
+        return Scaling("correlation", len(self.scales), self.n_factors > 0)
+
+    def _residual_correlation(self) -> Scatter:
+        values, vectors = self.factors
         rest = LowRankPlus(vectors * np.sqrt(values), self.covariance, len(values))
-        how = Scaling("correlation", len(left), has_factors=len(values) > 0)
-        return MatrixEntries(left, self.sample.n_effective, how, rest.scaled(1 / left))
+        return rest.scaled(1 / self.residual_scales)
 
     @cached_property
     def thresholded(self) -> tuple[float, Sparse]:
         """A threshold, and the residual correlations moved that far towards 0."""
-        thresholds = _rising(_least_threshold(self.residuals))
+        n, correlation = self.sample.n_effective, self._residual_correlation()
+        entries = MatrixEntries(self.residual_scales, n, self._scaling, correlation)
         rule, floor = RULES["soft"], _LEAST_RESIDUAL_EIGENVALUE
-        return first_definite(self.residuals, thresholds, rule, floor)
+        return first_definite(entries, _rising(_least_threshold(entries)), rule, floor)
 
     def sparse_factor(self) -> LowRankPlus:
         """Return POET: the distinct factors, and the thresholded residual."""
@@ -172,9 +180,9 @@ class Parts:
 
     def sparse_factor_like(self, whole: "Parts", columns: Index) -> LowRankPlus:
         """Return a fold's POET on a few columns, from the threshold of its `whole`."""
-        rate, n = whole.residuals.scaling.rate, whole.sample.n_effective
+        rate, n = whole._scaling.rate, whole.sample.n_effective
         least = whole.thresholded[0] * rate(self.sample.n_effective) / rate(n)
-        correlation = self.residuals.correlation.block(columns, columns)
+        correlation = self._residual_correlation().block(columns, columns)
         for threshold in _rising(least):
             matrix = correlation - correlation.clip(-threshold, threshold)
             np.fill_diagonal(matrix, 1.0)
@@ -183,17 +191,17 @@ class Parts:
         return self._with_factors(Dense(matrix), columns)
 
     def _with_factors(self, correlation: Scatter, columns: Index) -> LowRankPlus:
-        (values, vectors), totals = self.factors, self.covariance.diagonal()
+        (values, vectors), totals = self.factors, self._variances
         # Sample factors absorb some of the noise, which belongs to the residual.
         noise = (totals.sum() - values.sum()) / (len(totals) - len(values))
         common = np.maximum(values - noise, 0)
-        left = np.maximum(totals - vectors**2 @ common, self.residuals.scales**2)
+        left = np.maximum(totals - vectors**2 @ common, self.residual_scales**2)
         residual = correlation.scaled(np.sqrt(left[columns]))
         return LowRankPlus(vectors[columns] * np.sqrt(common), residual)
 
     def linear(self) -> Scatter:
         """Return Ledoit and Wolf's shrinkage of the correlations towards zero."""
-        scales = np.sqrt(self.covariance.diagonal())
+        scales = np.sqrt(self._variances)
         correlation = self.covariance.scaled(1 / scales)
         target, n = identity(correlation), self.sample.n_effective
         weight = best_weight(correlation, target, (self.root, scales), n)

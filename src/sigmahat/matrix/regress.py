@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sigmahat._support.checks import has_gaps
 from sigmahat._support.types import BoolArray, FloatArray
 from sigmahat.matrix.cholesky import LEAST_PIVOT
+from sigmahat.matrix.conditional import outer_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +58,5 @@ class ColumnRegressions:
 
 def observed_cross_products(design: FloatArray, observed: NDArray[Any]) -> FloatArray:
     """Return ``design.T @ diag(w) @ design`` for each row w of `observed`."""
-    k = design.shape[1]
-    outer = (design[:, :, None] * design[:, None, :]).reshape(len(design), k * k)
+    k, outer = design.shape[1], outer_rows(design, design)
     return (np.asarray(observed, np.float64) @ outer).reshape(len(observed), k, k)

@@ -156,7 +156,8 @@ def test_held_out_variances_equal_those_of_refits(shape):
         variance = variance + bump @ (new @ directions) ** 2
         count = count + bump.sum(axis=1) / n
         outside += new @ new - np.sum((new @ directions) ** 2)
-    squares, shares = leave_one_out._squared_scores(root, root @ vectors, None)
+    squares = leave_one_out._squared_scores(root @ vectors, np.ones(n), None)
+    shares = np.full(n, 1 / n)
     found = leave_one_out._bump_sums(squares, shares, sample, sample * np.exp(0.3j))
     assert_allclose(found[0] / found[1], variance / count, rtol=1e-8)
     found = leave_one_out._variance_outside(squares, sample)

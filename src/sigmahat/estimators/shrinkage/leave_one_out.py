@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from sigmahat._support.products import elementwise, tiles
-from sigmahat._support.types import FloatArray
+from sigmahat._support.products import tiles
+from sigmahat._support.types import FloatArray, Index, IntArray
 
 _GRID = np.linspace(0, 1, 32)
 # The eigenvalue of rank j from the bottom rests on about |n - p| + 2j degrees of
@@ -34,19 +34,22 @@ def held_out_eigenvalues(
     """Return p shrunk eigenvalues, descending, with the same sum as the sample's.
 
     `root` is the `covariance_root` of rows with these `weights`, `sample` the nonzero
-    eigenvalues of ``root.T @ root``, and `scores` the rows along their vectors.
+    eigenvalues of ``root.T @ root``, and `scores` the rows along their vectors,
+    which are overwritten.
     """
     size, rank = root.shape[1], len(sample)
-    squares, shares = _squared_scores(root, scores, weights)
+    firsts, copies = _distinct_rows(root, rank, weights)
     # Light rows leave gaps in a spectrum too, which are no relations.
     related = weights is None and size >= len(root)
-    free = free_rows(sample, len(squares)) if related else len(squares)
-    if free < len(squares):
+    free = free_rows(sample, len(copies)) if related else len(copies)
+    if free < len(copies):
         rank, sample = free - 1, sample[: free - 1]
         squares = _remixed_squares(scores[:, :rank], sample)
+    else:
+        squares = _squared_scores(scores[firsts], copies, weights)
     dof = len(squares) - 1
-    if weights is None:
-        shares = np.full(dof + 1, 1 / (dof + 1))
+    shares = np.ones(dof + 1) if weights is None else weights
+    shares = shares / shares.sum()
     # Collinear columns make a table effectively narrower.
     spanned = size if rank == dof else rank
     squareness = min(spanned, dof + 1) / max(spanned, dof + 1)
@@ -67,23 +70,24 @@ def held_out_eigenvalues(
     return np.maximum(values * (total / values.sum()), LEAST_SHARE * total / size)
 
 
-def _squared_scores(
-    root: FloatArray, scores: FloatArray, weights: FloatArray | None
-) -> tuple[FloatArray, FloatArray]:
-    """Return what each row adds along each eigenvector, and its share of the weight.
-
-    The former counts the row's pull on the mean too.
-    """
+def _distinct_rows(
+    root: FloatArray, rank: int, weights: FloatArray | None
+) -> tuple[Index, IntArray]:
+    """Return the rows to leave out in turn, and how many copies go with each."""
     n, size = root.shape
-    shares = np.full(n, 1 / n) if weights is None else weights / weights.sum()
-    copies = np.ones(n, np.intp)
-    if weights is None and scores.shape[1] < n - 1 < size:
-        # A copy of a row would explain it fully, so copies are left out together.
-        _, firsts, copies = np.unique(root, True, return_counts=True, axis=0)
-        scores, shares = scores[firsts], copies / n
-    squares = elementwise(np.multiply, scores, scores)
-    squares *= (copies / (1 - shares))[:, None]
-    return squares, shares
+    if weights is None and rank < n - 1 < size:  # a copy would explain its row fully
+        return np.unique(root, return_index=True, return_counts=True, axis=0)[1:]
+    return slice(None), np.ones(n, np.intp)
+
+
+def _squared_scores(
+    scores: FloatArray, copies: IntArray, weights: FloatArray | None
+) -> FloatArray:
+    """Turn scores into what each row adds, its pull on the mean included."""
+    shares = copies / copies.sum() if weights is None else weights / weights.sum()
+    scores *= scores
+    scores *= (copies / (1 - shares))[:, None]
+    return scores
 
 
 def free_rows(sample: FloatArray, n: int) -> int:
