@@ -32,10 +32,6 @@ class Dated:
     date_column: nw.Series[Any] | None
     was_sorted: bool
 
-    @property
-    def keeps_notes(self) -> bool:
-        return isinstance(self.given, Table)
-
     def like_given(
         self, values: FloatArray, rows: IntArray, notes: Sequence[Note]
     ) -> Any:
@@ -118,9 +114,7 @@ def periods_per_year(dates: Dates | None) -> float | None:
     if not days > 0:
         return None
     rate = (len(dates) - 1) * 365.25 / days
-    customary = [
-        count for count in (1, 4, 12, 52, 252, 365) if 0.9 < rate / count < 1.1
-    ]
+    customary = [k for k in (1, 4, 12, 52, 252, 365) if 0.9 < rate / k < 1.1]
     return float(customary[0] if customary else rate)
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from sigmahat._data.dated import Dates, read_dated
+from sigmahat._data.labels import Table
 from sigmahat._data.returns import stale_cells, stale_note
 from sigmahat._kernels.quotes import changes_since_last
 from sigmahat._support.checks import check_choice
@@ -74,7 +75,7 @@ def returns(
     with table.labels.naming_errors():
         found = simple_returns(table.values, table.dates, period)
     notes = table.labels.on(found.notes)
-    if not table.keeps_notes:
+    if not isinstance(prices, Table):
         for note in notes:
             warnings.warn(note, DataWarning, stacklevel=2)
     return table.like_given(found.values, found.rows, notes)

@@ -40,11 +40,9 @@ class Fit:
             model._check_fitted()
             return cls(model.location_, model.scatter_, model._labels)
         if hasattr(model, "covariance_"):
-            labels = Labels(
-                columns=list(getattr(model, "feature_names_in_", [])) or None
-            )
+            names = list(getattr(model, "feature_names_in_", [])) or None
             scatter = Dense(read_matrix(model.covariance_, largest=np.inf)[0])
-            return cls(getattr(model, "location_", None), scatter, labels)
+            return cls(getattr(model, "location_", None), scatter, Labels(None, names))
         if hasattr(model, "fit") and not hasattr(model, "n_features_in_"):
             raise NotFittedError(f"{model!r} is not fitted: call fit first.")
         raise ParameterError(

@@ -40,8 +40,7 @@ class Choice(NamedTuple):
         """Return the settings and scores to draw, and whether on a logarithmic axis."""
         shown = np.isfinite(self.scores) & np.isfinite(self.settings)
         positive = self.settings[shown & (self.settings > 0)]
-        is_log = bool(
-            len(positive) and self.chosen > 0 and positive.max() > 10 * positive.min()
-        )
+        is_wide = len(positive) and positive.max() > 10 * positive.min()
+        is_log = bool(is_wide and self.chosen > 0)
         shown &= (self.settings > 0) | (not is_log)
         return self.settings[shown], self.scores[shown], is_log

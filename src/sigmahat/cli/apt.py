@@ -12,6 +12,7 @@ from sigmahat.cli.outputs import Files, Output
 from sigmahat.cli.terminal import aligned, progress, section
 
 if TYPE_CHECKING:
+    from sigmahat._data.labels import Table
     from sigmahat.io.tables import FileTable
     from sigmahat.pricing import APTResult
 
@@ -48,8 +49,8 @@ def apt(
     table = source.read(returns=True)
     lines = source.lines_about(table)
     if factors:
-        observed = source.beside(factors).read()
-        lines += source.beside(factors).lines_about(observed)
+        observed, about = source.factors(factors, table)
+        lines += about
     with progress("Testing"):
         found, summary, files = (
             _observed(table, observed)
@@ -131,16 +132,16 @@ def _summary(result: "APTResult") -> dict[str, Any]:
     }
 
 
-def _observed(table: "FileTable", factors: "FileTable") -> _Findings:
+def _observed(table: "FileTable", factors: "Table") -> _Findings:
     from sigmahat.io.tables.writing import write_records
 
-    result = sh.pricing.capm_test(table, factors.aligned_with(table))
+    result = sh.pricing.capm_test(table, factors)
     intercepts, standouts = result.intercepts.to_frame(), result.standouts
     shown = intercepts.sort("pvalue").head(min(len(standouts), _MOST_SHOWN)).rows()
     header = ["asset", "intercept", "std. error", "p-value"]
     lines = [
         *section("Test", str(result).splitlines()),
-        *section("Largest", aligned(header, shown) if shown else []),
+        *section("Largest", aligned(header, shown)),
     ]
     summary = {
         "method": result.method,

@@ -67,7 +67,7 @@ def clean(
             *source.lines_about(table),
             *section("Fitted", notes),
             *section("Changes", [f"{tally.capitalize() or 'None'}."]),
-            *section("Errors", aligned(shown.columns, rows) if rows else []),
+            *section("Errors", aligned(shown.columns, rows)),
         ],
         summary={
             "input": source.summary(table),

@@ -13,6 +13,9 @@ from sigmahat.cli.terminal import progress, section
 if TYPE_CHECKING:
     from sigmahat.io.tables import FileTable
 
+# A fit scores no new rows, so it does not show the detector's notes on those.
+_OF_NEW_ROWS = "serial", "drift"
+
 
 def fit(
     source: Input = Input(),
@@ -51,9 +54,8 @@ def fit(
     lines, summary = source.lines_about(table), {"input": source.summary(table)}
     observed = {}
     if factors:
-        factor_table = source.beside(factors).read()
-        lines += source.beside(factors).lines_about(factor_table)
-        observed["factors"] = factor_table.aligned_with(table)
+        observed["factors"], about = source.factors(factors, table)
+        lines += about
     sample_weight = source.weights(table, weights) if weights else None
     groups = source.groups(table, by) if by else None
     with progress("Estimating the covariance"):
@@ -61,7 +63,7 @@ def fit(
         files, remarks = matrix_files(model, table.labels.columns)
     name, notes = settings_of(model), [*model.notes_, *remarks]
     if weights and sample_weight is not None:
-        notes[:0] = table.labels.on([about_weights(weights, sample_weight)])
+        notes.insert(0, about_weights(table, weights, sample_weight))
     lines += section("Fitted", [name, *notes])
     summary["estimator"] = {"name": name, "notes": notes}
     rows, flags = None if method.takes_matrix else table, None
@@ -71,10 +73,8 @@ def fit(
                 detector = detector or sh.OutlierDetector().fit(rows, groups=groups)
                 flags = Flags.of(detector, rows, groups=groups)
                 flagged = FlaggedTable(flags, rows)
-                of_new_rows = (
-                    n for n in detector.notes_ if n.kind in ("serial", "drift")
-                )
-                lines += flagged.lines(most=5, said=[*notes, *of_new_rows])
+                unsaid = [n for n in detector.notes_ if n.kind in _OF_NEW_ROWS]
+                lines += flagged.lines(most=5, said=[*notes, *unsaid])
                 summary["outliers"] = flagged.summary()
             files = {**files, "outliers.csv": flagged.write_rows}
         except sh.SigmahatError as error:  # the covariance still stands

@@ -79,17 +79,11 @@ class FlaggedTable:
         notes.insert(1, f"Found {counted(len(flags.cells), 'suspect cell')}.")
         rows = list(self.worst)[:most]
         names = self.table.labels.row_names(rows)
-        heads = aligned(
-            ["row", "p-value"],
-            [
-                (name, f"{flags.pvalues[row]:.2g}")
-                for name, row in zip(names, rows, strict=True)
-            ],
-        )
-        room, reasons = max(map(len, heads)), ["reason", *map(self._why, rows)]
-        table = [
-            f"{head:{room}}  {why}" for head, why in zip(heads, reasons, strict=True)
-        ] * bool(rows)
+        pvalues = (f"{pvalue:.2g}" for pvalue in flags.pvalues[rows])
+        heads = aligned(["row", "p-value"], zip(names, pvalues, strict=True))
+        room = max(map(len, heads), default=0)
+        lines = zip(heads, ["reason", *map(self._why, rows)], strict=False)
+        table = [f"{head:{room}}  {why}" for head, why in lines]
         return [*section("Outliers", notes, most=7), *section("Worst", table, most + 1)]
 
     def write_rows(self, path: Path) -> None:

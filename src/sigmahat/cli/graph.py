@@ -55,7 +55,7 @@ def graph(
         edges = model.fit(table, **side).edges()
     names, name, notes = table.labels.columns or [], settings_of(model), [*model.notes_]
     if weights:
-        notes[:0] = table.labels.on([about_weights(weights, side["sample_weight"])])
+        notes.insert(0, about_weights(table, weights, side["sample_weight"]))
     alone = int((abs(model.partial_correlations_).sum(axis=1) == 0).sum())
     size = f"Edges: {len(edges):,}. Columns with no edge: {alone:,} of {len(names):,}."
     trust, strongest = meaning(model, len(edges)), edges.head(_MOST_ON_SCREEN).rows()
@@ -68,9 +68,7 @@ def graph(
             *source.lines_about(table),
             *section("Fitted", [name, *notes]),
             *section("Network", [size, trust]),
-            *section(
-                "Strongest", aligned(edges.columns, strongest) if strongest else []
-            ),
+            *section("Strongest", aligned(edges.columns, strongest)),
         ],
         summary={
             "input": source.summary(table),

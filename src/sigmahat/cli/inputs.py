@@ -15,6 +15,7 @@ import sigmahat as sh
 from sigmahat.cli.terminal import progress, section
 
 if TYPE_CHECKING:
+    from sigmahat._data.labels import Table
     from sigmahat._support.notes import Note
     from sigmahat._support.types import FloatArray
     from sigmahat.io.tables import FileTable
@@ -182,6 +183,12 @@ class Input:
         """Return the input for a file of other variables, such as factors."""
         return Input(file, **{name: getattr(self, name) for name in _SPELLING})
 
+    def factors(self, file: Path, table: "FileTable") -> tuple["Table", list[str]]:
+        """Return a file's factors on the rows of `table`, and lines on its reading."""
+        source = self.beside(file)
+        factors = source.read()
+        return factors.aligned_with(table), source.lines_about(factors)
+
     def summary(self, table: "FileTable") -> dict[str, Any]:
         """Return what was read, for the JSON summary."""
         import numpy as np
@@ -211,14 +218,15 @@ class Input:
         ]
 
 
-def about_weights(name: str, weights: "FloatArray") -> "Note":
+def about_weights(table: "FileTable", name: str, weights: "FloatArray") -> "Note":
     """Return a note on what the weights in a column leave of the rows."""
     from sigmahat.matrix.moments import effective_size
 
     size, zeros = effective_size(weights / weights.max()), int((weights == 0).sum())
     text = f"Weighted by {name!r}, the table is worth {size:,.1f} rows."
     text += " A weight of 0 left out {rows}." if zeros else ""
-    return sh.Note("weights", text, rows=(weights == 0).nonzero()[0], n_effective=size)
+    note = sh.Note("weights", text, rows=(weights == 0).nonzero()[0], n_effective=size)
+    return table.labels.on([note])[0]
 
 
 def _set_aside(table: "FileTable", name: str) -> Any:

@@ -41,9 +41,8 @@ class Market:
             estimator.horizon = horizon
         options, lines = {"covariance_estimator": estimator}, source.lines_about(table)
         if factors:
-            observed = source.beside(factors).read()
-            options["factors"] = observed.aligned_with(table)
-            lines += source.beside(factors).lines_about(observed)
+            options["factors"], about = source.factors(factors, table)
+            lines += about
         return cls(table, None if given else table, options, lines)
 
     @property
@@ -82,11 +81,9 @@ class Market:
 
 def per_period(risk: float, yearly: float | None, money: bool = False) -> str:
     """Word a risk, with its yearly rate if there is one."""
-    if money:
-        return f"{risk:,.2f} per period" + (
-            f" ({yearly:,.2f} a year)" if yearly else ""
-        )
-    return f"{risk:.4g} per period" + (f" ({yearly:.1%} a year)" if yearly else "")
+    each, annual = (",.2f", ",.2f") if money else (".4g", ".1%")
+    text = f"{risk:{each}} per period"
+    return f"{text} ({yearly:{annual}} a year)" if yearly else text
 
 
 def long_run_lines(risk: float | None) -> list[str]:

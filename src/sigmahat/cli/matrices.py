@@ -1,6 +1,7 @@
 """A fitted covariance as files: three matrices, or its parts where those are absurd."""
 
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,10 @@ def matrix_files(model: Any, names: Any) -> tuple[Files, list[str]]:
             f"With {len(names):,} columns, the covariance is kept in parts: "
             f"{', '.join(files)}."
         ]
-    write = partial(write_matrix, rows=names, columns=names)
+
+    def write(path: Path, symmetric: FloatArray) -> None:
+        write_matrix(path, symmetric.T, names, names)  # polars takes columns fastest
+
     files = {
         "covariance.csv": lambda path: write(path, model.covariance_),
         "correlation.csv": lambda path: write(path, _correlations(model.covariance_)),
@@ -45,7 +49,8 @@ def _correlations(covariance: FloatArray) -> FloatArray:
     """Return the correlations, with NaN for a constant column."""
     variances = covariance.diagonal()
     scales = np.sqrt(np.where(variances > 0, variances, np.nan))
-    matrix = covariance / np.outer(scales, scales)
+    matrix = np.outer(scales, scales)
+    np.divide(covariance, matrix, out=matrix)
     np.fill_diagonal(matrix, scales / scales)
     return matrix
 

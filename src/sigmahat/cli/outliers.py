@@ -80,15 +80,13 @@ def outliers(
         with progress("Looking for outliers"):
             estimator = None if method == Method() else method.build()
             groups = known.groups(table, by) if by else None
-            detector = sh.OutlierDetector(estimator, **settings, novelty=novelty).fit(
-                table, groups=groups
-            )
+            detector = sh.OutlierDetector(estimator, **settings, novelty=novelty)
+            detector.fit(table, groups=groups)
     if model or reference:
         lines += section("Fitted", detector.notes_, most=4)
         fitted = detector._labels.columns
-        table = replace(source, columns=fitted and list(map(str, fitted))).read(
-            aside=[by]
-        )
+        new = replace(source, columns=fitted and list(map(str, fitted)))
+        table = new.read(aside=[by])
         # A sensor's fault wanders as a price does.
         lines += source.lines_about(table, unless=LIKE_PRICES)
         summary["input"] = source.summary(table)

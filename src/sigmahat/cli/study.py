@@ -124,8 +124,6 @@ def _cell(row: dict[str, Any]) -> str:
 
 
 def _write_figure(found: "Rerun", path: Path) -> None:
-    from sigmahat._support.atomic import replacing
     from sigmahat.plots.studies import study_figure
 
-    with replacing(path) as stream:
-        study_figure(found).savefig(stream, format="png", dpi=110)
+    study_figure(found).savefig(path, format="png", dpi=110)

@@ -29,8 +29,10 @@ def section(heading: str, sentences: Iterable[str], most: int = 8) -> list[str]:
 
 
 def aligned(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
-    """Return a small table as lines, with floats to four digits."""
-    cells = [list(header), *([_cell(value) for value in row] for row in rows)]
+    """Return a small table as lines, with floats to four digits; none if no rows."""
+    cells = [[_cell(value) for value in row] for row in rows]
+    if cells:
+        cells.insert(0, list(header))
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
@@ -56,8 +58,8 @@ def complain(kind: str, message: object) -> None:
 def progress(doing: str) -> Iterator[None]:
     """Show a spinner and a clock on a terminal, and let Ctrl-C end the process.
 
-    Write no files inside: compiled code never looks at Python's signals, so the
-    process is ended without unwinding.
+    Compiled code never looks at Python's signals, so the process is ended without
+    unwinding. Write files inside only under `replacing_together`, which handles them.
     """
     import polars  # noqa: F401  (it takes over SIGINT when first imported)
 

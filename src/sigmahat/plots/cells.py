@@ -55,10 +55,8 @@ def cell_map(
     signs[cells.rows, cells.columns] = np.sign(cells.residuals)
     p, is_marked = signs.shape[1], np.nan_to_num(signs).any(axis=0)
     is_named = is_marked.sum() <= style.MOST_NAMED
-    columns = np.argsort(~is_marked, kind="stable")[
-        : style.MOST_NAMED if is_named else p
-    ]
-    columns = np.sort(columns)
+    n_shown = style.MOST_NAMED if is_named else p
+    columns = np.sort(np.argsort(~is_marked, kind="stable")[:n_shown])
     if p > len(columns):
         ax.set_xlabel(f"{len(columns)} of the {p:,} columns")
     signs = signs[:, columns]

@@ -47,9 +47,8 @@ def outlier_map(model: Any, X: TableLike, ax: Axes | None = None) -> Axes:
     ]:
         if rows.any():
             style.dots(ax, x[rows], y[rows], label=label, marker=marker, color=colour)
-    guide: dict[str, Any] = {"color": style.INK, "linewidth": 0.9, "linestyle": "--"}
-    ax.axvline(model.score_limit_, **guide)
-    ax.axhline(model.orthogonal_limit_, **guide)
+    ax.axvline(model.score_limit_, **style.GUIDE)
+    ax.axhline(model.orthogonal_limit_, **style.GUIDE)
     excess = np.fmax(x / model.score_limit_, y / (model.orthogonal_limit_ or np.inf))
     furthest = np.argsort(-excess)[: min(_MOST_NAMED, (right | top).sum())]
     names = style.literals(labels.row_names(furthest))

@@ -162,9 +162,8 @@ def ellipses(
     matplotlib.axes.Axes
         `ax`, or else those of a new figure.
     """
-    radius = (
-        chi2_quantile(2, check_number("coverage", coverage, 0, 1, ends="()")) ** 0.5
-    )
+    coverage = check_number("coverage", coverage, 0, 1, ends="()")
+    radius = chi2_quantile(2, coverage) ** 0.5
     fit = Fit.of(model)
     values, labels = fit.read(X)
     if columns is None:

@@ -18,7 +18,6 @@ from sigmahat.outliers.flags import Flags
 from sigmahat.outliers.rows.model import observed_shares
 from sigmahat.plots import style
 
-_GUIDE: dict[str, Any] = {"color": style.INK, "linewidth": 0.9, "linestyle": "--"}
 _MOST_POINTED_OUT = 8
 _MOST_BOXES = 200
 
@@ -50,7 +49,7 @@ def distances(
     y = _heights(ax, flags.distances, flags.limit)
     x = np.arange(len(y), dtype=float)
     _draw_rows(ax, x, y, flags.flagged)
-    ax.axhline(flags.limit, label="Limit", **_GUIDE)
+    ax.axhline(flags.limit, label="Limit", **style.GUIDE)
     ax.margins(x=0.02, y=0.1)
     _point_out(ax, x, y, flags)
     ax.set_xlabel(style.row_ticks(ax.xaxis, flags.labels, len(x)))
@@ -97,7 +96,7 @@ def distance_box(
     low, high = np.array([(box["whislo"], box["whishi"]) for box in boxes])[group].T
     apart = flags.flagged | (y < low) | (y > high)
     _draw_rows(ax, group[apart] * 1.0, y[apart], flags.flagged[apart])
-    ax.axhline(flags.limit, label="Limit", **_GUIDE)
+    ax.axhline(flags.limit, label="Limit", **style.GUIDE)
     style.name_ticks(ax.xaxis, list(names))
     style.legend(ax)
     return ax
@@ -124,7 +123,7 @@ def distance_qq(
     if is_log:
         style.log_scale(ax, "x", np.append(x, flags.limit))
     _draw_rows(ax, x, y[rows], flags.flagged[rows])
-    ax.plot(x[::-1], x[::-1], label="As expected", **_GUIDE)
+    ax.plot(x[::-1], x[::-1], label="As expected", **style.GUIDE)
     style.legend(ax)
     return ax
 
@@ -165,8 +164,8 @@ def robust_against_classical(
     title = "Robust against classical distance"
     ax = style.prepare(ax, title, "Classical distance", "Robust distance")
     _draw_rows(ax, np.sqrt(classical / share), _heights(ax, robust, bound), flagged)
-    ax.axhline(bound, label="Limits", **_GUIDE)
-    ax.axvline(limit, **_GUIDE)
+    ax.axhline(bound, label="Limits", **style.GUIDE)
+    ax.axvline(limit, **style.GUIDE)
     style.legend(ax)
     return ax
 

@@ -38,12 +38,10 @@ def study_figure(rerun: "Rerun") -> Figure:
 
 def _draw(ax: Axes, panel: "Panel") -> None:
     style.prepare(ax, panel.title, panel.x, panel.loss)
-    table = panel.table.with_columns(
-        panel.table["mean"].replace([math.inf, -math.inf], None)
-    )
-    for k, ((name,), rows) in enumerate(
-        table.group_by("estimator", maintain_order=True)
-    ):
+    finite = panel.table["mean"].replace([math.inf, -math.inf], None)
+    table = panel.table.with_columns(finite)
+    groups = table.group_by("estimator", maintain_order=True)
+    for k, ((name,), rows) in enumerate(groups):
         x, look = rows[panel.x].to_list(), style.series(k)
         means, errors = rows["mean"].to_numpy(), rows["standard_error"].to_numpy()
         ax.errorbar(x, means, 2 * errors, marker=".", label=name, **look)

@@ -21,6 +21,8 @@ INK, GREY, PALE = "#222b33", "#707b85", "#e9edf0"
 _COLOURS = [BLUE, RED, GREEN, PURPLE, ORANGE, INK]
 _DASHES = ["-", "--", "-.", ":", (0, (6, 1, 1, 1, 1, 1))]
 
+GUIDE: dict[str, Any] = {"color": INK, "linewidth": 0.9, "linestyle": "--"}
+
 MOST_NAMED = 40
 LETTER = 0.075  # the width of one, roughly, in inches
 _FEW_DOTS, _GRID = 1500, (400, 400)
@@ -95,9 +97,8 @@ def row_ticks(axis: Axis, labels: Labels, n_rows: int) -> str:
     """Label an axis of rows, by the calendar if they have dates; return its title."""
     dates = axes.in_order(dates_of(labels))
     most = int(np.clip(inches(axis.axes)[0] / 0.9, 2, 10))
-    ticks = axes.row_ticks(
-        labels, n_rows, dates if dates is None else dates[:n_rows], most
-    )
+    dates = None if dates is None else dates[:n_rows]
+    ticks = axes.row_ticks(labels, n_rows, dates, most)
     axis.set_ticks(list(ticks), literals(list(ticks.values())))
     return "Row" if dates is None else "Date"
 

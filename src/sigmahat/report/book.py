@@ -8,10 +8,7 @@ from sigmahat._display.axes import in_order
 from sigmahat._support.caching import cached_property
 from sigmahat._support.types import TableLike
 from sigmahat.portfolio import Backtest, Portfolio, Risk
-from sigmahat.report.parts import (
-    number,
-    percent,
-)
+from sigmahat.report.parts import number, percent
 
 _PERIODS = {1: "year", 4: "quarter", 12: "month", 52: "week", 252: "day", 365: "day"}
 
@@ -47,9 +44,8 @@ class Book:
 
     @cached_property
     def dates(self) -> Dates | None:
-        return in_order(
-            dates_of(self.table if isinstance(self.table, Table) else self.labels)
-        )
+        dated = self.table if isinstance(self.table, Table) else self.labels
+        return in_order(dates_of(dated))
 
     @property
     def period(self) -> str:
@@ -57,10 +53,8 @@ class Book:
 
     @cached_property
     def is_checked(self) -> bool:
-        return (
-            isinstance(self.holdings, Portfolio)
-            and self.holdings._model.validation is not None
-        )
+        held = self.holdings
+        return isinstance(held, Portfolio) and held._model.validation is not None
 
     @property
     def risk(self) -> float:
@@ -79,8 +73,6 @@ class Book:
     def rate(self, risk: float) -> str:
         yearly = self.holdings._yearly(risk)
         text = f"{self.amount(risk)} a {self.period}"
-        return (
-            f"{text}, or {self.amount(yearly)} a year"
-            if yearly and self.period != "year"
-            else text
-        )
+        if yearly and self.period != "year":
+            text += f", or {self.amount(yearly)} a year"
+        return text

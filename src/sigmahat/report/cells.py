@@ -20,6 +20,7 @@ from sigmahat.report.parts import (
     series,
     spaced,
     stacked,
+    verb,
 )
 from sigmahat.report.patterns import patterns
 from sigmahat.report.subject import Subject, of_kind
@@ -36,29 +37,19 @@ def about_cells(subject: Subject, flags: Flags) -> Section:
     order = order[shown[order]]
     cells, n_wrong = cells[order], int(is_wrong.sum())
     found = patterns(subject, cells)
-    if len(cells):
-        names = {
-            int(k): name
-            for it in found
-            for k, name in zip(it.members, it.names, strict=True)
-        }
-        section.parts.append(_listing(subject, cells, n_wrong, names, len(flags.cells)))
-    texts = (
-        [_furthest(subject, cells, n_wrong), *(it.text for it in found)]
-        if len(cells)
-        else []
-    )
+    if not len(cells):
+        return section
+    names = {k: it.names[i] for it in found for i, k in enumerate(it.members.tolist())}
+    section.parts.append(_listing(subject, cells, n_wrong, names, len(flags.cells)))
+    texts = [_furthest(subject, cells, n_wrong), *(it.text for it in found)]
+    topic = "Wrong values" if n_wrong else "Suspect values"
+    section.points.append(Point(topic, stacked(texts)))
     if n_wrong:
-        clause = f"{counted(n_wrong, 'value')} look{'s' * (n_wrong == 1)} wrong"
-        if found and (share := (found[0].members < n_wrong).sum() / n_wrong) > 0.5:
-            clause += f" ({'most' if share < 1 else 'all'} like {found[0].kind})" * (
-                n_wrong > 1
-            )
+        clause = f"{counted(n_wrong, 'value')} {verb(n_wrong, 'looks', 'look')} wrong"
+        alike = (found[0].members < n_wrong).sum() if found else 0
+        if n_wrong > 1 and alike > n_wrong / 2:
+            clause += f" ({'most' if alike < n_wrong else 'all'} like {found[0].kind})"
         section.troubles.append(clause)
-    if texts:
-        section.points.append(
-            Point("Wrong values" if n_wrong else "Suspect values", stacked(texts))
-        )
     return section
 
 
@@ -72,17 +63,17 @@ def about_changes(subject: Subject) -> Section:
     rows = subject.wrong_rows
     if subject.flags and (count := int((subject.flags.clusters[rows] == 0).sum())):
         wrong = counted(count, "more row" if count < len(rows) else "row")
-        section.troubles.append(f"{wrong} look{'s' * (count == 1)} wrong as a whole")
+        section.troubles.append(
+            f"{wrong} {verb(count, 'looks', 'look')} wrong as a whole"
+        )
     gone = [counted(n_cells, "value")] * bool(n_cells)
     if used is not None and n_rows:
         rows = np.flatnonzero(~used)
         names = series([subject.row_name(row) for row in rows[:7]], n_rows)
         gone.append(f"{counted(n_rows, 'whole row')} ({names})")
-    text = (
-        f"The estimate leaves out {series(gone)}."
-        if gone
-        else "Nothing was left out of the estimate."
-    )
+    text = "Nothing was left out of the estimate."
+    if gone:
+        text = f"The estimate leaves out {series(gone)}."
     section.points.append(Point("What was changed", spaced(text, *_effect(subject))))
     return section
 
@@ -98,10 +89,8 @@ def _effect(subject: Subject) -> Iterator[str]:
         )
         text = fill(template, subject.column(note.columns[0]), times)
         if len(note.columns) > 1:
-            rest = f"{counted(len(note.columns) - 1, 'other column')}"
-            text = fill(
-                "{}, and that of {} at least 5% larger", text, link("columns", rest)
-            )
+            rest = link("columns", counted(len(note.columns) - 1, "other column"))
+            text = fill("{}, and that of {} at least 5% larger", text, rest)
         yield fill("{}.", text)
 
 
@@ -111,11 +100,8 @@ def _furthest(subject: Subject, cells: Cells, n_wrong: int) -> str:
     firsts = np.sort(np.unique(main.rows[:_MOST_CELLS], return_index=True)[1])
     names = [_named(subject, main, k) for k in firsts[:_MOST_NAMED]]
     one, columns = len(main) == 1, _by_count(main.columns)
-    where = (
-        subject.columns(columns)
-        if len(columns) == 1 or len(columns) <= 3 < len(main)
-        else counted(len(columns), "column")
-    )
+    are_few = len(columns) == 1 or len(columns) <= 3 < len(main)
+    where = subject.columns(columns) if are_few else counted(len(columns), "column")
     what = f"look{'s' * one} wrong"
     if not n_wrong:
         what = f"{'is' if one else 'are'} at odds with the rest of the row"
@@ -145,9 +131,8 @@ def _listing(
         row, column = cells.rows[k], cells.columns[k]
         remarks = [names.get(k, "an error" if k < n_wrong else "unusual")]
         if subject.fit:
-            is_out = (out is not None and out[row, column]) or (
-                used is not None and not used[row]
-            )
+            is_out = out is not None and out[row, column]
+            is_out = is_out or (used is not None and not used[row])
             remarks.append("left out" if is_out else "kept")
         texts = [
             subject.column_name(column),

@@ -5,8 +5,8 @@ Here every place is a share of the plot, and labels keep their size.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -49,7 +49,7 @@ class Axis:
     title: str
     low: float
     high: float
-    ticks: Mapping[float, str] | Mapping[int, str]
+    ticks: Mapping[Any, str]
     is_log: bool = False
 
     @classmethod
@@ -79,11 +79,15 @@ class Axis:
         return cls(title, low, high, {at: minus(text(at)) for at in ticks}, is_log)
 
     @classmethod
+    def of_counts(cls, title: str, least: int, most: int) -> Self:
+        axis = cls.of_numbers(title, np.array([least, most], float))
+        return replace(axis, ticks={k: axis.ticks[k] for k in axis.ticks if k % 1 == 0})
+
+    @classmethod
     def of_rows(cls, labels: Labels, n_rows: int, dates: Dates | None) -> Self:
         margin, ticks = 0.5 + n_rows / 100, row_ticks(labels, n_rows, dates, 10)
-        return cls(
-            "Row" if dates is None else "Date", -margin, n_rows - 1 + margin, ticks
-        )
+        title = "Row" if dates is None else "Date"
+        return cls(title, -margin, n_rows - 1 + margin, ticks)
 
     @classmethod
     def of_names(cls, names: list[str]) -> Self:
@@ -134,9 +138,8 @@ class Chart:
 
     def band(self, x: FloatArray, low: FloatArray, high: FloatArray, name: str) -> None:
         places = self._places(np.r_[x, x[::-1]], np.r_[low, high[::-1]])
-        self.marks.append(
-            Mark(f"M{_path('{:.0f} {:.0f} ', *places)}z", "area grey", name)
-        )
+        path = "M" + _path("{:.0f} {:.0f} ", *places) + "z"
+        self.marks.append(Mark(path, "area grey", name))
 
     def boxes(self, x: ArrayLike, y: ArrayLike, look: str, name: str = "") -> None:
         """Draw rectangles, each from a pair in `x` and a pair in `y`."""
@@ -162,13 +165,9 @@ class Chart:
         x, y = self.x, self.y
         below = zip(x.ticks.values(), x.shares(list(x.ticks)), strict=True)
         beside = zip(y.ticks.values(), y.shares(list(y.ticks)), strict=True)
-        return [
-            *self._apart(
-                Label(text, at, 1, "x" + _edge(text, at)) for text, at in below
-            ),
-            *(Label(text, 0, 1 - at, "y") for text, at in beside),
-            *self.tags,
-        ]
+        across = (Label(text, at, 1, "x" + _edge(text, at)) for text, at in below)
+        down = (Label(text, 0, 1 - at, "y") for text, at in beside)
+        return [*self._apart(across), *down, *self.tags]
 
     @property
     def margin(self) -> int:
@@ -198,18 +197,15 @@ class Chart:
         ]
 
     def _collide(self, one: Label, other: Label, pixels: int) -> bool:
-        (a, b), (c, d) = (
-            _span(label, pixels - self.margin + 40) for label in (one, other)
-        )
+        room = pixels - self.margin + 40
+        (a, b), (c, d) = _span(one, room), _span(other, room)
         return a < d and c < b and abs(one.y - other.y) * self.height < _LINE
 
 
 def _edge(text: str, at: float) -> str:
     """Return the class that keeps a tick near either end within the plot."""
-    reach = _LETTER * width(text) / 2 - 14
-    return " right" * bool(at * _NARROW < reach) + " left" * bool(
-        (1 - at) * _NARROW < reach
-    )
+    reach = (_LETTER * width(text) / 2 - 14) / _NARROW
+    return " right" * bool(at < reach) + " left" * bool(1 - at < reach)
 
 
 def _span(label: Label, pixels: int) -> tuple[float, float]:

@@ -1,5 +1,7 @@
 """The columns: their centres and spreads, their gaps, and which to look at."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sigmahat._support.notes import counted
@@ -14,7 +16,7 @@ from sigmahat.report.parts import (
     number,
     paragraphs,
     percent,
-    spaced,
+    verb,
 )
 from sigmahat.report.subject import Subject, of_kind
 
@@ -37,10 +39,8 @@ def about_columns(subject: Subject) -> Section:
         if subject.dates is not None or subject.are_returns:
             section.parts.append(_coverage(subject, observed))
     section.parts.append(_listing(subject))
-    notes = {
-        note.kind: note
-        for note in of_kind([*subject.flag_notes, *subject.notes], *ODDITIES)
-    }
+    oddities = of_kind([*subject.flag_notes, *subject.notes], *ODDITIES)
+    notes = {note.kind: note for note in oddities}
     codes = of_kind(subject.table.notes, "code") if subject.table else []
     section.points += paragraphs("Also", [*codes, *notes.values()])
     return section
@@ -54,10 +54,8 @@ def _spans(observed: BoolArray) -> tuple[IntArray, IntArray]:
 def _gaps(subject: Subject, observed: BoolArray) -> str:
     empty, (first, last) = subject.empty_cells, _spans(observed)
     columns = np.argsort(-empty, kind="stable")[: np.count_nonzero(empty)]
-    count = (
-        f"{counted(int(empty.sum()), 'empty cell')} "
-        f"({percent(empty.sum() / observed.size)})"
-    )
+    total = int(empty.sum())
+    count = f"{counted(total, 'empty cell')} ({percent(total / observed.size)})"
     most = ", most of all" * (len(columns) > 3)
     text = fill("{}{} in {}.", count, most, subject.columns(columns, 3))
     if subject.dates is None:
@@ -65,33 +63,20 @@ def _gaps(subject: Subject, observed: BoolArray) -> str:
     late, early = int((first > 0).sum()), int((last < len(observed) - 1).sum())
     if late:
         latest = int(first.argmax())
-        when = subject.row_name(first[latest])
-        template = "{} {} late, the last {} on {}."
-        verb = "starts" if late == 1 else "start"
-        text = spaced(
-            text,
-            fill(
-                template,
-                counted(late, "column"),
-                verb,
-                subject.column(latest),
-                when,
-            ),
-        )
-    return spaced(
-        text,
-        f"{counted(early, 'column')} end{'s' * (early == 1)} early." * bool(early),
-    )
+        start = f"{counted(late, 'column')} {verb(late, 'starts', 'start')}"
+        name, when = subject.column(latest), subject.row_name(first[latest])
+        text = fill("{} {} late, the last {} on {}.", text, start, name, when)
+    if early:
+        end = f"{counted(early, 'column')} {verb(early, 'ends', 'end')}"
+        text = fill("{} {} early.", text, end)
+    return text
 
 
 def _coverage(subject: Subject, observed: BoolArray) -> Chart:
     n, p = observed.shape
     starts = np.arange(0, n, 1 + n // 1000)
     counts = np.add.reduceat(observed.sum(axis=1), starts) / np.diff(starts, append=n)
-    y = Axis.of_numbers("Columns", np.array([0.0, p]))
-    y = Axis(
-        y.title, 0, y.high, {at: text for at, text in y.ticks.items() if at % 1 == 0}
-    )
+    y = replace(Axis.of_counts("Columns", 0, p), low=0)
     caption = "Columns that share few rows have the least certain correlations."
     chart = Chart("Columns with a value", caption, subject.row_axis, y, 130)
     chart.line(starts, counts, "blue")
@@ -139,16 +124,14 @@ def _listing(subject: Subject) -> Listing:
             effects = np.zeros(p)
             effects[notes[0].columns] = notes[0].facts["ratios"]
             order = order[np.argsort(-effects[columns[order]], kind="stable")]
-        caption += " Those most affected by suspect values come first." * bool(
-            subject.suspect_cells.any()
-        )
+        if subject.suspect_cells.any():
+            caption += " Those most affected by suspect values come first."
     lines = [
         Line([texts[k] for texts in table.values()], f"column-{columns[k]}")
         for k in order
     ]
-    return Listing(
-        "", caption, list(table), lines, _MOST_OPEN if p <= _MOST_OPEN else 10
-    )
+    shown = _MOST_OPEN if p <= _MOST_OPEN else 10
+    return Listing("", caption, list(table), lines, shown)
 
 
 def _deviations(X: FloatArray) -> FloatArray:

@@ -57,9 +57,8 @@ def about_correlations(subject: Subject, fit: Fit) -> Section:
         for pair, value in zip(pairs, values, strict=True)
     ]
     headings = ["<Column", "<With", "Correlation"]
-    section.parts.append(
-        Listing("The strongest pairs", f"Among {scope}.", headings, lines, _FEW_PAIRS)
-    )
+    title, caption = "The strongest pairs", f"Among {scope}."
+    section.parts.append(Listing(title, caption, headings, lines, _FEW_PAIRS))
     text = fill(
         "{} is {}, between {} and {}.",
         link("correlations", "The strongest"),
@@ -80,28 +79,22 @@ def _strongest(fit: Fit) -> tuple[IntArray, FloatArray, str]:
     variances, p = fit.scatter.diagonal(), fit.scatter.size
     varying = np.flatnonzero(variances > 0)
     columns = varying[:: 1 + (len(varying) - 1) // _MOST_SEARCHED]
-    tiles, scales = (
-        np.split(columns, range(_TILE, len(columns), _TILE)),
-        np.sqrt(variances.clip(0)),
-    )
+    tiles = np.split(columns, range(_TILE, len(columns), _TILE))
+    scales = np.sqrt(variances.clip(0))
     pairs, values = np.empty((0, 2), np.intp), np.empty(0)
     for k, rows in enumerate(tiles):
         for others in tiles[k:]:
-            block = (
-                fit.scatter.block(rows, others) / scales[rows, None] / scales[others]
-            )
+            block = fit.scatter.block(rows, others) / scales[rows, None]
+            block /= scales[others]
             least = abs(values[-1]) if len(values) == _MOST_PAIRS else -1
             i, j = np.nonzero((np.abs(block) > least) & (rows[:, None] < others))
             pairs = np.r_[pairs, np.c_[rows[i], others[j]]]
             values = np.r_[values, block[i, j]]
             best = np.argsort(-np.abs(values), kind="stable")[:_MOST_PAIRS]
             pairs, values = pairs[best], values[best]
-    scope = (
-        f"all {p:,} columns"
-        if len(columns) == len(varying)
-        else f"{len(columns):,} evenly spaced columns of the {p:,}"
-    )
-    return pairs, values, scope
+    if len(columns) == len(varying):
+        return pairs, values, f"all {p:,} columns"
+    return pairs, values, f"{len(columns):,} evenly spaced columns of the {p:,}"
 
 
 def _whole(subject: Subject, shown: Correlations) -> Iterator[str | Triangle | HeatMap]:
@@ -120,9 +113,8 @@ def _whole(subject: Subject, shown: Correlations) -> Iterator[str | Triangle | H
         at = np.linspace(0, size - 1, 18).round().astype(np.intp)
         names = abbreviated(subject.labels.column_names(columns[at]), 12)
         caption += " Only some are named."
-        yield HeatMap(
-            _png(steps), dict(zip((at + 0.5) / size, names, strict=True)), caption
-        )
+        places = dict(zip((at + 0.5) / size, names, strict=True))
+        yield HeatMap(_png(steps), places, caption)
         return
     yield fill('<h3>Every pair</h3><p class="lead">{}</p>', caption)
     names = list(map(subject.column_name, columns))
@@ -133,18 +125,12 @@ def _whole(subject: Subject, shown: Correlations) -> Iterator[str | Triangle | H
             fill("<small>{}</small>&nbsp;{}", *both)
             for both in zip(headings, names, strict=True)
         ]
+    cells = [
+        [(_short(matrix[i, j]), steps[i, j]) for j in range(i)] for i in range(size)
+    ]
     for start in range(0, size - 1, _PANEL):
         stop = min(start + _PANEL, size - 1)
-        lines = [
-            (
-                names[i],
-                [
-                    (_short(matrix[i, j]), steps[i, j])
-                    for j in range(start, min(i, stop))
-                ],
-            )
-            for i in range(start, size)
-        ]
+        lines = [(names[i], cells[i][start:stop]) for i in range(start, size)]
         yield Triangle(headings[start:stop], lines)
 
 

@@ -26,6 +26,7 @@ from sigmahat.report.subject import Subject, of_kind
 
 _MOST_GROUPS, _MOST_NAMED, _MOST_APART = 10, 3, 8
 _ROWS_FOR_QUANTILES = 2000
+_COMPARISON = "What sets it apart", "The group, beside the rows that are not flagged."
 
 
 def about_groups(subject: Subject, flags: Flags) -> Section:
@@ -46,9 +47,8 @@ def about_groups(subject: Subject, flags: Flags) -> Section:
             *comparison,
         ]
         if len(rows):
-            section.parts.append(
-                flagged_rows(subject, flags, rows, "Its rows")._replace(shown=3)
-            )
+            listing = flagged_rows(subject, flags, rows, "Its rows")
+            section.parts.append(listing._replace(shown=3))
     if notes:
         size = counted(int(np.count_nonzero(flags.clusters)), "row")
         groups = f"{len(notes)} separate groups" if notes[1:] else "a separate group"
@@ -60,9 +60,8 @@ def about_groups(subject: Subject, flags: Flags) -> Section:
             "groups=, and each row is judged within its own."
         )
         section.parts.insert(0, fill('<p class="lead">{}</p>', advice))
-        section.points.append(
-            Point("Separate groups", stacked(texts[:_MOST_NAMED] + more))
-        )
+        text = stacked(texts[:_MOST_NAMED] + more)
+        section.points.append(Point("Separate groups", text))
     return section
 
 
@@ -71,10 +70,8 @@ def _described(subject: Subject, note: Note, columns: IntArray) -> str:
     place = f"not consecutive ({where})"
     if note.facts["consecutive"]:
         nearly = "nearly " * bool(rows[-1] - rows[0] >= len(rows))
-        place = (
-            f"{nearly}consecutive, from {subject.row(rows[0])} to "
-            f"{subject.row(rows[-1])}"
-        )
+        first, last = map(subject.row, rows[[0, -1]])
+        place = f"{nearly}consecutive, from {first} to {last}"
     size = f"{counted(len(rows), 'row')} ({percent(len(rows) / subject.n_rows)})"
     template = "{}, {}. They differ most in {}."
     return fill(template, size, place, subject.columns(columns))
@@ -118,22 +115,16 @@ def _compared(
         name = subject.column_name(note.columns[k])
         lines.append(Line([name, *texts[:2], " to ".join(texts[2:])]))
     headings = ["<Column", "Its median", "Their median", "90% of them"]
-    caption = "The group, beside the rows that are not flagged."
-    return note.columns[order], [
-        Listing("What sets it apart", caption, headings, lines)
-    ]
+    return note.columns[order], [Listing(*_COMPARISON, headings, lines)]
 
 
 def _curves(subject: Subject, rows: IntArray, others: IntArray) -> Chart:
     p = subject.values.shape[1]
     columns = np.arange(0, p, 1 + p // MOST_COLUMNS)
-    own, (low, middle, high) = (
-        _range(subject, rows, columns)[1],
-        _range(subject, others, columns),
-    )
+    own = _range(subject, rows, columns)[1]
+    low, middle, high = _range(subject, others, columns)
     y = Axis.of_numbers("Value", np.r_[own, low, high])
-    caption = "The group, beside the rows that are not flagged."
-    chart = Chart("What sets it apart", caption, column_axis(subject), y)
+    chart = Chart(*_COMPARISON, column_axis(subject), y)
     chart.band(columns, low, high, "90% of the others")
     chart.line(columns, middle, "blue dashed", "Their median")
     chart.line(columns, own, "green", "The group's median")

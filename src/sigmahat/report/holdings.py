@@ -37,9 +37,14 @@ def page_on(book: Book, title: str | None) -> Page:
     notes, kinds = holdings.notes, {note.kind for note in holdings.notes}
     if book.backtest:
         notes += [note for note in book.backtest.notes if note.kind not in kinds]
-    sections = [_ahead(book), _sources(book)]
+    sections = [_sources(book)]
     if isinstance(holdings, Risk):
+        ahead = list(_losses(book, holdings))
         sections.append(about_past(book, holdings))
+    else:
+        ahead = list(_promises(book, holdings))
+    ahead += paragraphs("With the lag", filter(None, [book.long_run]))
+    sections.insert(0, Section("", "", points=ahead))
     if book.backtest:
         sections.append(about_backtest(book, book.backtest))
     changes = [note for note in notes if note.kind in _CHANGES]
@@ -74,22 +79,6 @@ def _about(book: Book) -> str:
     return f"{text}. Risk is the standard deviation of the return."
 
 
-def _ahead(book: Book) -> Section:
-    points = (
-        _losses(book, book.holdings)
-        if isinstance(book.holdings, Risk)
-        else _promises(book, book.holdings)
-    )
-    return Section(
-        "",
-        "",
-        points=[
-            *points,
-            *paragraphs("With the lag", filter(None, [book.long_run])),
-        ],
-    )
-
-
 def _losses(book: Book, risk: Risk) -> Iterator[Point]:
     span = counted(risk.horizon, book.period)
     yield Point(
@@ -100,9 +89,8 @@ def _losses(book: Book, risk: Risk) -> Iterator[Point]:
         "expected shortfall.",
     )
     if risk.active:
-        yield Point(
-            "Benchmark", f"The tracking error is {book.rate(risk.active.risk)}."
-        )
+        error = book.rate(risk.active.risk)
+        yield Point("Benchmark", f"The tracking error is {error}.")
 
 
 def _promises(book: Book, best: Portfolio) -> Iterator[Point]:
@@ -143,9 +131,7 @@ def _sources(book: Book) -> Section:
     caption = excerpt("largest", len(assets), len(held)) + (
         "The shares are of the variance, and add up to 100%. One below 0 is a hedge."
     )
-    section = Section(
-        "sources", "Sources of risk", [Listing("", caption, list(table), lines, 20)]
-    )
+    listing = Listing("", caption, list(table), lines, 20)
     names = [
         fill("{} ({})", link(line.anchor, line.cells[0]), percent(share))
         for line, share in zip(lines[:_MOST_NAMED], shares[assets], strict=False)
@@ -158,8 +144,7 @@ def _sources(book: Book) -> Section:
             f"Of the variance, {common:.0%} comes from common factors, and "
             f"{1 - common:.0%} is specific.",
         )
-    section.points.append(Point("Sources", text))
-    return section
+    return Section("sources", "Sources of risk", [listing], [Point("Sources", text)])
 
 
 def _bars(shares: FloatArray) -> list[str]:

@@ -54,14 +54,10 @@ def _map(title: str, caption: str, x: Axis, labels: list[object]) -> Chart:
 def _mark(chart: Chart, lines: IntArray, places: IntArray, above: np.ndarray) -> None:
     """Draw marks above or below each line, with neighbours joined into one."""
     step = 1 + int(chart.x.high) // _MOST_BINS
+    expected = "what the rest of the row suggests"
     for chosen, rise, look, name in [
-        (above, -0.42, "red", "Above what the rest of the row suggests"),
-        (
-            ~above,
-            0.42,
-            "blue",
-            "Below it" if above.any() else "Below what the rest of the row suggests",
-        ),
+        (above, -0.42, "red", f"Above {expected}"),
+        (~above, 0.42, "blue", f"Below {'it' if above.any() else expected}"),
     ]:
         marked = np.zeros((len(chart.y.ticks), _MOST_BINS + 3), np.int8)
         marked[lines[chosen], 1 + places[chosen] // step] = 1

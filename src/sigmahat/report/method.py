@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -22,10 +23,9 @@ _SAID = {*ODDITIES, "flags", "group", "effect", "suspect_cells", "dropped_rows"}
 
 def about_method(subject: Subject) -> Section:
     read = subject.table.notes if subject.table else ()
+    facts = (note for note in read if not subject.is_doubt(note))
     parts = [
-        *paragraphs(
-            "What was read", (note for note in read if not subject.is_doubt(note))
-        ),
+        *paragraphs("What was read", facts),
         *paragraphs("The estimate", _estimator(subject)),
         *paragraphs("The flags", _detector(subject)),
         *_spectrum(subject),
@@ -44,12 +44,9 @@ def _estimator(subject: Subject) -> Iterator[str]:
     if 0 < n <= p:
         yield "With no more rows than columns, the sample covariance has no inverse."
     said = _SAID if subject.flags else {*ODDITIES, "effect"}
+    has_holes = subject.taken_out is not None and subject.taken_out.any()
     for note in subject.notes:
-        if (
-            note.kind == "filled"
-            and subject.taken_out is not None
-            and subject.taken_out.any()
-        ):
+        if note.kind == "filled" and has_holes:
             yield f"The values that were left out count as empty. {note}"
         elif note.kind not in said and not subject.is_doubt(note):
             yield note
@@ -60,10 +57,9 @@ def _detector(subject: Subject) -> Iterator[str]:
         return
     detector = flags.detector
     yield (
-        f"{settings_of(detector)}. A score is a Mahalanobis distance, not "
-        "squared. A row "
-        "with gaps gets that of a complete row with the same p-value. It is the column "
-        "score of outliers.csv."
+        f"{settings_of(detector)}. A score is a Mahalanobis distance, not squared. A "
+        "row with gaps gets that of a complete row with the same p-value. It is the "
+        "column score of outliers.csv."
     )
     if flags.is_new:
         fitted = counted(len(detector.pvalues_), "row")
@@ -86,22 +82,19 @@ def _against_law(subject: Subject) -> Iterator[Chart]:
     if not (flags and laws and all(note.facts.get("exact") for note in laws)):
         return
     heights = Heights.of(flags.distances, flags.limit)
+    axis = partial(Axis.of_numbers, is_log=heights.is_log)
     rows, x = quantiles(flags, heights)
     y, flagged = heights.values[rows], flags.flagged[rows]
     chart = Chart(
         "Scores against their law",
         "The p-values can be trusted if the rows that are not flagged follow the line.",
-        Axis.of_numbers(
-            "Expected score", np.append(x, flags.limit), is_log=heights.is_log
-        ),
-        Axis.of_numbers("Score", np.r_[x, y, flags.limit], is_log=heights.is_log),
+        axis("Expected score", np.append(x, flags.limit)),
+        axis("Score", np.r_[x, y, flags.limit]),
         half=True,
     )
     chart.dots(x[~flagged], y[~flagged], "blue", "Not flagged")
     chart.dots(x[flagged], y[flagged], "red square", "Flagged")
-    chart.line(
-        x[:: max(len(x) - 1, 1)], x[:: max(len(x) - 1, 1)], "guide", "As expected"
-    )
+    chart.line(x[[0, -1]], x[[0, -1]], "guide", "As expected")
     yield chart
 
 
@@ -112,53 +105,33 @@ def _spectrum(subject: Subject) -> Iterator[Chart]:
         spectra = shown.spectra(subject.values if subject.table else None)
     except SigmahatError:  # the plain sample has no correlations
         spectra = shown.spectra(None)
-    size = len(shown.columns)
-    x = Axis.of_numbers(f"Rank, among {shown.scope}", np.array([1.0, size]))
-    x = Axis(
-        x.title,
-        x.low,
-        x.high,
-        {at: text for at, text in x.ticks.items() if at % 1 == 0},
-    )
+    drawn = np.concatenate([[0.5, 2], *spectra.values()])
     chart = Chart(
         "Spectrum of the correlations",
         "The variance along each principal direction. A sample overstates the largest "
         "and understates the smallest.",
-        x,
-        Axis.of_numbers(
-            "Eigenvalue", np.concatenate([[0.5, 2], *spectra.values()]), is_log=True
-        ),
+        Axis.of_counts(f"Rank, among {shown.scope}", 1, len(shown.columns)),
+        Axis.of_numbers("Eigenvalue", drawn, is_log=True),
         half=True,
     )
-    for (name, values), look in zip(
-        spectra.items(), ["blue", "red dashed"], strict=False
-    ):
-        chart.line(np.arange(len(values)) + 1, values, look, name)
+    for name, look in zip(spectra, ["blue", "red dashed"], strict=False):
+        chart.line(np.arange(len(spectra[name])) + 1, spectra[name], look, name)
     yield chart
 
 
 def _tuning(subject: Subject) -> Iterator[Chart]:
     if choice := Choice.of_tuning(subject.model) or Choice.of_ridge(subject.model):
         settings, scores, is_log = choice.curve()
+        x = np.append(settings, choice.chosen if np.isfinite(choice.chosen) else 1)
+        y = np.append(scores, choice.score) if len(scores) else np.zeros(1)
         chart = Chart(
             "Tuning",
             "The settings that were tried, and the one that was chosen.",
-            Axis.of_numbers(
-                choice.setting,
-                np.append(settings, [choice.chosen, 1][not np.isfinite(choice.chosen)]),
-                is_log=is_log,
-            ),
-            Axis.of_numbers(
-                choice.criterion,
-                np.append(scores, choice.score) if len(scores) else np.zeros(1),
-            ),
+            Axis.of_numbers(choice.setting, x, is_log=is_log),
+            Axis.of_numbers(choice.criterion, y),
             half=True,
         )
         chart.line(settings, scores, "blue")
-        chart.dots(
-            [choice.chosen],
-            [choice.score],
-            "red square",
-            f"Chosen: {choice.chosen:.3g}",
-        )
+        name = f"Chosen: {choice.chosen:.3g}"
+        chart.dots([choice.chosen], [choice.score], "red square", name)
         yield chart

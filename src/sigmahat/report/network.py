@@ -57,32 +57,20 @@ def about_network(subject: Subject) -> Section:
     if not len(edges):
         return section
     rows = edges.head(_MOST_EDGES).rows()
-    lines = [
-        Line(
-            [
-                whole(one),
-                whole(other),
-                bar(value, minus(f"{value:.3f}")),
-                *map(pvalue, tested),
-            ],
-            f"edge-{k}",
-        )
-        for k, (one, other, value, *tested) in enumerate(rows)
-    ]
+    lines, names = [], []
+    for k, (one, other, value, *tested) in enumerate(rows):
+        pair, anchor = [whole(one), whole(other)], f"edge-{k}"
+        figures = [bar(value, minus(f"{value:.3f}")), *map(pvalue, tested)]
+        lines.append(Line(pair + figures, anchor))
+        if k < _MOST_NAMED:
+            name = link(anchor, " with ".join(pair))
+            names.append(fill("{} ({})", name, minus(f"{value:.2f}")))
     caption = excerpt("strongest", len(lines), len(edges)) + (
         "A partial correlation is what is left of a correlation, given all the other "
         "columns."
     )
     headings = ["<Column", "<With", "Partial correlation", "p-value"][: len(rows[0])]
     section.parts += [_circle(subject), Listing("Edges", caption, headings, lines, 15)]
-    names = [
-        fill(
-            "{} ({})",
-            link(f"edge-{k}", f"{whole(one)} with {whole(other)}"),
-            minus(f"{value:.2f}"),
-        )
-        for k, (one, other, value, *_) in enumerate(rows[:_MOST_NAMED])
-    ]
     text = fill("The strongest: {}.", series(names))
     if len(alone := np.flatnonzero(np.diff(partial.indptr) == 0)):
         text = fill("{} No edge reaches {}.", text, subject.columns(alone))

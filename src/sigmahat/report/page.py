@@ -89,11 +89,10 @@ def write_report(
     doubts = _doubts(subject)
     troubles = [clause for section in sections for clause in section.troubles]
     verdict = _verdict(subject, troubles, doubts)
-    kind = (
-        "Covariance" if subject.fit else "Monitoring" if subject.is_new else "Outlier"
-    )
+    kind = "Monitoring" if subject.is_new else "Outlier"
+    kind = "Network" if is_network else "Covariance" if subject.fit else kind
     return Page(
-        kind="Network report" if is_network else f"{kind} report",
+        kind=f"{kind} report",
         title=title,
         about=_about(subject),
         verdict=f"{size_of(subject)} {verdict}" if is_network else verdict,
@@ -110,12 +109,8 @@ def _doubts(subject: Subject) -> list[str]:
     doubts: list[str] = [note for note in notes if subject.is_doubt(note)]
     if not any(LIKE_PRICES in doubt for doubt in doubts):
         doubts += of_kind(subject.notes, "prices")
-    if (
-        subject.flags
-        and subject.is_new
-        and subject.n_rows > 1
-        and subject.flags.flagged.all()
-    ):
+    flags = subject.flags
+    if flags and flags.is_new and subject.n_rows > 1 and flags.flagged.all():
         doubts.append(
             "Every row is flagged. Check that the table has the units of the "
             "reference, and is of returns if that was."
@@ -133,11 +128,9 @@ def _verdict(subject: Subject, troubles: list[str], doubts: list[str]) -> str:
         return f"The rows were not checked for outliers. {subject.unchecked}".strip()
     if doubts:
         return "No row or value stands out, but see the doubts below."
-    return (
-        "The new rows are like the reference."
-        if subject.is_new
-        else "Nothing in the table looks wrong."
-    )
+    if subject.is_new:
+        return "The new rows are like the reference."
+    return "Nothing in the table looks wrong."
 
 
 def _about(subject: Subject) -> str:
@@ -149,10 +142,8 @@ def _about(subject: Subject) -> str:
     if subject.dates is not None:
         text += f", from {subject.row_name(0)} to {subject.row_name(n - 1)}"
     if subject.flags and subject.is_new:
-        text += (
-            ", against a reference of "
-            f"{counted(len(subject.flags.detector.pvalues_), 'row')}"
-        )
+        fitted = len(subject.flags.detector.pvalues_)
+        text += f", against a reference of {counted(fitted, 'row')}"
     is_counted = isinstance(getattr(subject.table, "file_rows", None), range)
     if is_counted or subject.labels.rows is None or subject.row_name(0) == "0":
         text += ". Rows are numbered from 0, so the first row of the data is row 0"

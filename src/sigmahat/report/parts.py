@@ -102,13 +102,8 @@ class Page:
 
     def write(self, path: str | os.PathLike[str]) -> Path:
         target, title = Path(path).expanduser(), whole(self.title or "")
-        template = _TEMPLATES.get_template("report.html")
-        write_text(
-            target,
-            template.render(
-                vars(self), title=title, version=__version__, shades=SHADES
-            ),
-        )
+        fields = vars(self) | {"title": title, "version": __version__, "shades": SHADES}
+        write_text(target, _TEMPLATES.get_template("report.html").render(fields))
         return target
 
 
@@ -133,6 +128,11 @@ def paragraphs(topic: str, notes: Iterable[str]) -> list[Point]:
     """Return the notes as one point, or none if there are no notes."""
     shown = sentences(notes)
     return [Point(topic, stacked(shown))] if shown else []
+
+
+def verb(count: int, one: str, many: str) -> str:
+    """Return the form of a verb that agrees with a count."""
+    return one if count == 1 else many
 
 
 def excerpt(which: str, shown: int, total: int) -> str:

@@ -9,56 +9,37 @@ from sigmahat._support.types import FloatArray, IntArray
 from sigmahat.portfolio import Backtest, Risk
 from sigmahat.report.book import Book
 from sigmahat.report.charts import Axis, Chart
-from sigmahat.report.parts import (
-    Point,
-    Section,
-    fill,
-    link,
-    percent,
-    spaced,
-    whole,
-)
+from sigmahat.report.parts import Point, Section, fill, link, percent, spaced, whole
 
 _MOST_POINTED_OUT = 5
 
 
 def about_past(book: Book, risk: Risk) -> Section:
-    section, (gains, risks) = (
-        Section("past", "These holdings in the past"),
-        risk._past,
-    )
+    section, (gains, risks) = Section("past", "These holdings in the past"), risk._past
     rows = np.flatnonzero(np.isfinite(gains * risks))
     if not len(rows):
         return section
     gains, risks, today = gains[rows], risks[rows], risk.risk * risk.horizon**0.5
     limits = -risks * risk.value_at_risk(book.level) / today
+    span = counted(risk.horizon, book.period)
     chart = Chart(
         "Returns, and their value at risk",
-        "What today's holdings would have gained over "
-        f"{counted(risk.horizon, book.period)}, "
-        "and the limit that the earlier rows gave. The level is set on these rows, so "
-        "the breaches are about as many as they should be. They should also "
-        "be scattered.",
+        f"What today's holdings would have gained over {span}, and the limit that the "
+        "earlier rows gave. The level is set on these rows, so the breaches are about "
+        "as many as they should be. They should also be scattered.",
         _timeline(book, rows),
         _amounts(book, gains, limits),
     )
-    x, broken, worst = (
-        rows - rows[0],
-        gains < limits,
-        np.argsort(gains)[:_MOST_POINTED_OUT],
-    )
+    x, broken = rows - rows[0], gains < limits
+    worst = np.argsort(gains)[:_MOST_POINTED_OUT]
     chart.dots(x[~broken], gains[~broken], "blue", "Return")
     chart.dots(x[broken], gains[broken], "red square", "Breach")
     chart.line(x, limits, "thin", f"Value at risk, {100 * book.level:g}%")
     names = book.labels.row_names(rows[worst])
     chart.point_out(x[worst], gains[worst], abbreviated(names, 16))
     when = f"{'in row' if book.dates is None else 'on'} {whole(names[0])}"
-    text = fill(
-        "{} was {}, {}.",
-        link("past", "The worst return of these holdings"),
-        book.amount(gains.min()),
-        when,
-    )
+    lead = link("past", "The worst return of these holdings")
+    text = fill("{} was {}, {}.", lead, book.amount(gains.min()), when)
     if np.ptp(risks) > 1e-6 * today:
         text = spaced(
             text,
@@ -72,16 +53,13 @@ def about_past(book: Book, risk: Risk) -> Section:
 
 def about_backtest(book: Book, replay: Backtest) -> Section:
     returns = np.asarray(replay.returns)
-    rows, starts = (
-        replay.starts[0] + np.arange(len(returns)),
-        replay.starts - replay.starts[0],
-    )
+    rows = replay.starts[0] + np.arange(len(returns))
+    starts = replay.starts - replay.starts[0]
     growth = np.cumprod(1 + returns)
     fall = np.max(1 - growth / np.maximum.accumulate(growth.clip(1)))
     text = fill(
-        "Replayed {} with {}, the rule had a risk of {}. It returned {} in "
-        "all, and fell "
-        "by at most {}. Each rebalancing traded {} of the capital.",
+        "Replayed {} with {}, the rule had a risk of {}. It returned {} in all, and "
+        "fell by at most {}. Each rebalancing traded {} of the capital.",
         link("backtest", f"over {counted(len(returns), book.period)}"),
         counted(len(starts), "rebalancing"),
         book.rate(replay.volatility),
@@ -90,11 +68,8 @@ def about_backtest(book: Book, replay: Backtest) -> Section:
         percent(replay.turnover) or "0%",
     )
     if replay.forecast_ratio:
-        text = spaced(
-            text,
-            f"Its forecasts were {replay.forecast_ratio:.2f} times the risk "
-            "that followed.",
-        )
+        times = f"{replay.forecast_ratio:.2f} times"
+        text = spaced(text, f"Its forecasts were {times} the risk that followed.")
     x, is_log = _timeline(book, rows), bool(growth.min() > 0)
     y = Axis.of_numbers("", np.append(growth, 1), is_log=is_log)
     caption = "After costs, with weights from the past alone at each date."

@@ -47,41 +47,32 @@ def _of_prices(subject: Subject, cells: Cells) -> Iterator[Pattern]:
             for k in np.argsort(-counts, kind="stable")[:_MOST_OF_A_KIND]
         ]
         text = (
-            f"{_returns(len(splits), 'a split', 'splits')} that the prices were not "
-            "adjusted for: "
+            f"{_returns(len(splits), 'split')} that the prices were not adjusted for: "
             f"{series(most)}{', among others' * (len(kinds) > len(most))}."
         )
-        yield Pattern(
-            "splits", splits, [f"split, {_terms(r)}" for r in ratios[splits]], text
-        )
+        names = [f"split, {_terms(ratio)}" for ratio in ratios[splits]]
+        yield Pattern("splits", splits, names, text)
     if len(ticks := np.flatnonzero(is_tick)):
-        text = (
-            f"{_returns(len(ticks), 'a bad tick', 'bad ticks')}: the price jumps, "
-            "and comes back."
-        )
+        text = f"{_returns(len(ticks), 'bad tick')}: the price jumps, and comes back."
         yield Pattern("bad ticks", ticks, ["bad tick"] * len(ticks), text)
 
 
-def _returns(count: int, one: str, many: str) -> str:
-    return (
-        f"1 return looks like {one}"
-        if count == 1
-        else f"{count:,} returns look like {many}"
-    )
+def _returns(count: int, kind: str) -> str:
+    if count == 1:
+        return f"1 return looks like a {kind}"
+    return f"{count:,} returns look like {kind}s"
 
 
 def _terms(ratio: float) -> str:
-    return "{} for {}".format(
-        *Fraction(ratio).limit_denominator(100).as_integer_ratio()
-    )
+    terms = Fraction(ratio).limit_denominator(100)
+    return f"{terms.numerator} for {terms.denominator}"
 
 
 def _codes(cells: Cells, errors: IntArray) -> Iterator[Pattern]:
     for value, members in _commonest(cells, errors, cells.values[errors]):
         text = (
-            f"{len(members):,} of them are exactly {value:.10g}, which may "
-            "be a code for "
-            "a missing value, or a stuck reading."
+            f"{len(members):,} of them are exactly {value:.10g}, which may be a code "
+            "for a missing value, or a stuck reading."
         )
         yield Pattern("a code", members, ["repeated value"] * len(members), text)
 
@@ -98,9 +89,8 @@ def _slips(subject: Subject, cells: Cells, errors: IntArray) -> Iterator[Pattern
             f"{len(members):,} of them, in {names}, are about {times} what was "
             "expected, as after a slip of the unit or the decimal point."
         )
-        yield Pattern(
-            "slips of the unit", members, [f"{times} the expected"] * len(members), text
-        )
+        remarks = [f"{times} the expected"] * len(members)
+        yield Pattern("slips of the unit", members, remarks, text)
 
 
 def _commonest(

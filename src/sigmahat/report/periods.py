@@ -1,6 +1,5 @@
 """Runs of alarms among new rows, and unusual periods among fitted ones."""
 
-from sigmahat._support.notes import counted
 from sigmahat._support.types import IntArray
 from sigmahat.outliers.flags import Flags
 from sigmahat.report.maps import map_of_columns
@@ -27,10 +26,7 @@ _MOST_RUNS, _MOST_NAMED = 50, 3
 def add_runs(
     section: Section, subject: Subject, flags: Flags, runs: list[IntArray]
 ) -> None:
-    noun = "run of alarms" if flags.is_new else "unusual period"
-    nouns = (
-        f"{len(runs):,} runs of alarms" if flags.is_new else counted(len(runs), noun)
-    )
+    title = "Runs of alarms" if flags.is_new else "Unusual periods"
     behind = {run[0]: causes(flags, run) for run in longest(runs, _MOST_RUNS)}
     lines = [
         Line(
@@ -53,7 +49,6 @@ def add_runs(
     )
     headings = ["<Start", "End", "Flagged", "Top score", "<Columns behind it"]
     headings += ["<At its first alarm"] * flags.is_new
-    title = "Runs of alarms" if flags.is_new else "Unusual periods"
     section.parts.append(Listing(title, caption, headings, lines))
     if flags.is_new:
         columns = dict.fromkeys(c.column for found in behind.values() for c in found)
@@ -77,7 +72,7 @@ def add_runs(
     ]
     if len(runs) > _MOST_NAMED:
         share = f"{sum(map(len, runs)):,} of the {len(flags.worst):,} flags"
-        texts.append(f"In all, {nouns} hold {share}.")
+        texts.append(f"In all, {len(runs):,} {title.lower()} hold {share}.")
     section.points.append(Point(title, stacked(texts)))
 
 
@@ -96,15 +91,14 @@ def _run(subject: Subject, flags: Flags, run: IntArray, found: list[Cause]) -> s
     if not flags.is_new:
         count += f", which is {percent(len(run) / len(flags.worst))} of all the flags"
     main = [subject.column(column) for column in mostly(found)]
-    cause = (
-        fill("Behind it: {}.", series(main)) if main else "No one column is behind it."
-    )
+    cause = "No one column is behind it."
+    if main:
+        cause = fill("Behind it: {}.", series(main))
     return fill("{}, {}. {}", span, count, cause)
 
 
 def _cause(subject: Subject, cause: Cause) -> str:
-    how = (
-        subject.against(cause.value, cause.expected) if cause.is_steady else "both ways"
-    )
+    against = subject.against(cause.value, cause.expected)
+    how = against if cause.is_steady else "both ways"
     name = subject.column_name(cause.column)
     return fill("{} {} <small>in&nbsp;{}</small>", name, how, percent(cause.share))

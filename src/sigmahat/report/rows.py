@@ -22,6 +22,7 @@ from sigmahat.report.parts import (
     link,
     number,
     series,
+    verb,
 )
 from sigmahat.report.periods import add_runs, longest
 from sigmahat.report.reasons import flagged_rows, furthest_first
@@ -40,15 +41,14 @@ def about_rows(subject: Subject, flags: Flags) -> Section:
     alone = flags.clusters == 0
     if flags.is_new and runs:
         alone[np.concatenate(runs)] = False
-    single = furthest_first(flags, flags.worst[alone[flags.worst]])
+    worst = furthest_first(flags, flags.worst)
+    single = worst[alone[worst]]
     section.parts.append(_scores(subject, flags, runs))
     if runs:
         add_runs(section, subject, flags, runs)
     _add_single(section, subject, flags, single, int((flags.pvalues[alone] >= 0).sum()))
     if subject.has_ordered_columns and len(flags.worst):
-        section.parts.append(
-            map_of_rows(subject, flags, furthest_first(flags, flags.worst))
-        )
+        section.parts.append(map_of_rows(subject, flags, worst))
     section.parts.append(_tally(subject, flags))
     return section
 
@@ -56,10 +56,9 @@ def about_rows(subject: Subject, flags: Flags) -> Section:
 def _scores(subject: Subject, flags: Flags, runs: list[IntArray]) -> Chart:
     y, is_log = Heights.of(flags.distances, flags.limit)
     origin = "the reference" if flags.is_new else "the others"
+    in_time = flags.is_new or subject.dates is not None
     chart = Chart(
-        "Score through time"
-        if flags.is_new or subject.dates is not None
-        else "Score of each row",
+        "Score through time" if in_time else "Score of each row",
         f"The score is a row's distance from {origin}, allowing for how the columns "
         "move together. Rows above the limit are flagged.",
         subject.row_axis,
@@ -79,9 +78,8 @@ def _scores(subject: Subject, flags: Flags, runs: list[IntArray]) -> Chart:
     rows = furthest_first(flags, flags.worst)[:_MOST_POINTED_OUT]
     heights, look = y[rows], "tag"
     if flags.is_new and runs:
-        rows = np.array(
-            [run[0] for run in runs[:1] + longest(runs[1:], _MOST_POINTED_OUT)]
-        )
+        named = runs[:1] + longest(runs[1:], _MOST_POINTED_OUT)
+        rows = np.array([run[0] for run in named])
         heights, look = np.full(len(rows), chart.y.high), "tag start"
     # Two more labels show what all have in common.
     names = abbreviated(subject.labels.row_names([*rows, 0, len(y) - 1]), 16)
@@ -102,47 +100,34 @@ def _add_single(
             f", where chance alone would flag {detector.level * among:,.1f} at the "
             f"{100 * detector.level:g}% level."
         )
-        strict = discovery_threshold(flags.pvalues[flags.pvalues >= 0], _FDR)
         # Runs and groups would lend their strength to the rows outside them.
-        if other:
-            strict = discovery_threshold(
-                np.r_[flags.pvalues[rows], np.ones(among - found)], _FDR
-            )
+        alone = np.r_[flags.pvalues[rows], np.ones(among - found)]
+        pvalues = alone if other else flags.pvalues[flags.pvalues >= 0]
+        strict = discovery_threshold(pvalues, _FDR)
         firm = int(np.count_nonzero(flags.pvalues[rows] <= strict))
         if firm:
             text += (
-                f" {firm:,} {_are(firm)} too far out to be chance, at a false "
-                f"discovery rate of {_FDR:.0%}."
+                f" {firm:,} {verb(firm, 'is', 'are')} too far out to be chance, at a "
+                f"false discovery rate of {_FDR:.0%}."
             )
         elif found:
-            text += " Each alone could be chance" + (
-                ", but not so many." if excess else "."
-            )
+            text += f" Each alone could be chance{', but not so many' * bool(excess)}."
     else:
         excess, firm = False, found
         text += f", at a false discovery rate of {100 * detector.fdr:g}%."
     if far := int(np.count_nonzero(~_has_error(subject, flags)[rows[:firm]])):
         more = "more " * bool(other or far < firm)
-        section.troubles.append(
-            f"{counted(far, more + 'row')} {_are(far)} far from the rest"
-        )
+        rows_are = f"{counted(far, more + 'row')} {verb(far, 'is', 'are')}"
+        section.troubles.append(f"{rows_are} far from the rest")
     elif excess and not firm and not section.troubles:
         section.troubles.append(f"more {other}rows are flagged than chance explains")
+    title = "Single alarms" if flags.is_new else "Single outliers"
     if found:
         names = [link(f"row-{row}", subject.row(row)) for row in rows[:_MOST_NAMED]]
         text = fill("{} The furthest: {}.", text, series(names))
-        section.parts.append(
-            flagged_rows(
-                subject,
-                flags,
-                rows,
-                "Single alarms" if flags.is_new else "Single outliers",
-            )
-        )
+        section.parts.append(flagged_rows(subject, flags, rows, title))
     if among:
-        section.points.append(
-            Point("Single alarms" if flags.is_new else "Single outliers", text)
-        )
+        section.points.append(Point(title, text))
 
 
 def _has_error(subject: Subject, flags: Flags) -> BoolArray:
@@ -150,10 +135,6 @@ def _has_error(subject: Subject, flags: Flags) -> BoolArray:
     marked = np.zeros(subject.n_rows, bool)
     marked[flags.cells.rows[subject.wrong_cells]] = marked[subject.wrong_rows] = True
     return marked
-
-
-def _are(count: int) -> str:
-    return "is" if count == 1 else "are"
 
 
 def _tally(subject: Subject, flags: Flags) -> Listing:
@@ -172,10 +153,8 @@ def _tally(subject: Subject, flags: Flags) -> Listing:
         for kind, rows in {**kinds, "All": every}.items()
         if rows.any()
     ]
-    caption = (
-        "Flags change nothing in the estimate: a flagged row may well be real."
-        * bool(fates)
-    )
+    caption = "Flags change nothing in the estimate: a flagged row may well be real."
+    caption *= bool(fates)
     if (in_file := len(getattr(subject.table, "file_rows", ()))) > len(scored):
         how = "gave no return" if subject.are_returns else "could not be used"
         caption += f" Of the file's {in_file:,} rows, {in_file - len(scored):,} {how}."
@@ -184,9 +163,8 @@ def _tally(subject: Subject, flags: Flags) -> Listing:
 
 def _fates(subject: Subject) -> Iterator[tuple[str, BoolArray]]:
     if (used := subject.used_rows) is not None:
-        mended = (
-            np.False_ if subject.taken_out is None else subject.taken_out.any(axis=1)
-        )
+        out = subject.taken_out
+        mended = np.False_ if out is None else out.any(axis=1)
         yield "Used whole", used & ~mended
         if mended.any():
             yield "Used in part", used & mended

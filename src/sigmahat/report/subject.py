@@ -76,9 +76,7 @@ class Subject:
                 unchecked = str(error)
         flags = None if detector is None else Flags.of(detector, table, groups=groups)
         if returns is None:
-            returns = table is not None and bool(
-                of_kind(table.notes, "prices", "simulated")
-            )
+            returns = bool(table and of_kind(table.notes, "prices", "simulated"))
         return cls(model, fit, table, flags, unchecked, returns)
 
     @property
@@ -224,9 +222,8 @@ class Subject:
         miss = value - expected
         side = ("above", "▲") if miss > 0 else ("below", "▼")
         template = '<b class="{}">{}</b>&nbsp;{} <small>(expected&nbsp;{})</small>'
-        return fill(
-            template, *side, self.value(value, miss), self.value(expected, miss)
-        )
+        texts = self.value(value, miss), self.value(expected, miss)
+        return fill(template, *side, *texts)
 
     def _mask(self, name: str, shape: tuple[int, ...]) -> BoolArray | None:
         mask = np.asarray(getattr(self.model, name, False), bool)

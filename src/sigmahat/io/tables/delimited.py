@@ -81,9 +81,7 @@ def _find_separator(sample: bytes) -> str:
         numbers = np.bincount(row, kinds == Kind.NUMBER, len(rows))
         fragments = ((kinds == Kind.WORD) & cells.matching("[0-9][,;|\t]")).sum()
         # Lists within cells, such as 1;2;3, give rows of many lengths and no header.
-        widths = np.array(
-            [line.rstrip(separator).count(separator) for line in unquoted]
-        )
+        widths = np.array([it.rstrip(separator).count(separator) for it in unquoted])
         even = widths == np.bincount(widths, numbers > 0).argmax()
         is_table = np.count_nonzero(numbers[even]) > len(lines) / 2
         has_header = is_table and (even & (widths > 0) & (numbers == 0)).any()

@@ -87,9 +87,7 @@ def _beyond_a_gap(column: FloatArray, j: int, sign: int) -> list[_Suspect]:
     """Return the highest values of a column, or the lowest, if they stand apart."""
     levels, counts = np.unique(column[~np.isnan(column)], return_counts=True)
     levels, counts = levels[::-sign], counts[::-sign]
-    n_nines = np.cumprod(
-        [_spelt(_NINES, value) for value in levels[:_MOST_CODES]]
-    ).sum()
+    n_nines = np.cumprod([_spelt(_NINES, end) for end in levels[:_MOST_CODES]]).sum()
     for k in range(min(max(n_nines, 1), len(levels) - 2), 0, -1):
         rest, shares = levels[k:], np.cumsum(counts[k:]) / counts[k:].sum()
         gap, reach = abs(levels[k - 1] - rest[0]), abs(rest[0] - rest[shares >= 0.5][0])
@@ -98,9 +96,7 @@ def _beyond_a_gap(column: FloatArray, j: int, sign: int) -> list[_Suspect]:
         if n_nines or (rest * levels[0] <= 0).all():
             is_far = gap > _FAR_IF_TELLTALE * reach
         else:  # among doses of 1, 10 and 100, it says nothing that 1,000 is round
-            is_dose = all(
-                _spelt(_ROUND, value) for value in rest[:_MOST_CODES] if value
-            )
+            is_dose = all(_spelt(_ROUND, end) for end in rest[:_MOST_CODES] if end)
             is_far = gap > _FAR * max(reach, np.ptp(rest) / 2) and not is_dose
         return [_Suspect(float(levels[i]), j, int(counts[i]), is_far) for i in range(k)]
     return []

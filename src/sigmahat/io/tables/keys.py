@@ -98,9 +98,8 @@ def time_keys(
     for j in filter(texts.__getitem__, texts):
         day = Key.at(sheet, j)
         has_clock = j + 1 in candidates and _is_clock(sheet, j + 1)
-        yield (
-            Key.at(sheet, j, j + 1) if has_clock and not _is_unique(day.labels) else day
-        )
+        needs_clock = has_clock and not _is_unique(day.labels)
+        yield Key.at(sheet, j, j + 1) if needs_clock else day
     places = {sheet.names[j].lower(): j for j in candidates if j not in texts}
     parts = {unit: places[unit] for unit in _CALENDAR if unit in places}
     if len(parts) > 1 and all(is_whole(sheet.columns[j]) for j in parts.values()):
@@ -131,9 +130,8 @@ def without_undated(sheet: Sheet, key: Key) -> tuple[Sheet, Key]:
     ):
         return sheet, key
     cells = zip(*sheet.with_rows(undated).columns, strict=True)
-    filled = np.flatnonzero(undated)[
-        [not all(c in (None, "") for c in r) for r in cells]
-    ]
+    has_content = [any(cell not in (None, "") for cell in row) for row in cells]
+    filled = np.flatnonzero(undated)[has_content]
     if len(filled):
         first = quoted([labels[int(filled[0])]])
         message = f"Skipped {sheet.places(filled)}, with no date, starting {first}."

@@ -88,12 +88,8 @@ def _readings(
     numbers = text.cast(pl.Float64, strict=False).to_numpy()
     if dates and np.isnan(numbers).all():
         return dates, dates, False
-    if (
-        _SERIAL_DAYS[0]
-        < np.fmin.reduce(numbers)
-        <= np.fmax.reduce(numbers)
-        < _SERIAL_DAYS[1]
-    ):
+    first_day, last_day = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
+    if _SERIAL_DAYS[0] < first_day and last_day < _SERIAL_DAYS[1]:
         dates = [_SERIAL_ZERO + np.round(86_400 * numbers).astype("timedelta64[s]")]
         return dates, dates, True
     return [], [numbers], bool(_YEAR_OR_UNIX_TIME.fullmatch(first))

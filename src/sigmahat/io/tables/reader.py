@@ -10,10 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from sigmahat._data.prices import Period
-from sigmahat.exceptions import (
-    DataWarning,
-    FileFormatError,
-)
+from sigmahat.exceptions import DataWarning, FileFormatError
 from sigmahat.io.tables import arrange, columnar
 from sigmahat.io.tables.bulk import read_in_bulk
 from sigmahat.io.tables.content import Content, Source, read_content, to_utf8

@@ -7,10 +7,7 @@ from itertools import compress
 import polars as pl
 
 from sigmahat._support.notes import Note
-from sigmahat.exceptions import (
-    NotNumericError,
-    ParameterError,
-)
+from sigmahat.exceptions import NotNumericError, ParameterError
 from sigmahat.io.tables import arrange
 from sigmahat.io.tables.arrange import Upright, locate
 from sigmahat.io.tables.keys import Key, counting_columns, find_keys, without_undated

@@ -63,9 +63,7 @@ def _check_extents(archive: zipfile.ZipFile) -> None:
         part, height, width = archive.read(name), 0, 0
         if name.endswith(".bin") and "worksheets" in name:
             if extent := _BINARY_EXTENT.search(part):
-                _, height, _, width = np.add(
-                    struct.unpack("<4I", extent[1]), 1
-                ).tolist()
+                _, height, _, width = (k + 1 for k in struct.unpack("<4I", extent[1]))
         elif b"sheetData" in part:  # its own <dimension> may be absent or wrong
             xml = pl.Series([part.decode(errors="replace")])
             cells = xml.str.extract_all(_FILLED_CELL)[0].str

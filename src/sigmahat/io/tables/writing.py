@@ -69,9 +69,8 @@ def _write_csv(path: Path, header: list[str], frame: pl.DataFrame) -> None:
 def _header_cell(name: str) -> str:
     if re.match(_FORMULA, name) and not re.match(_SIGNED_NUMBER, name):
         name = f"'{name}"
-    return (
-        '"{}"'.format(name.replace('"', '""')) if re.search('[",\r\n]', name) else name
-    )
+    quoted = '"{}"'.format(name.replace('"', '""'))
+    return quoted if re.search('[",\r\n]', name) else name
 
 
 def _plain(content: Any) -> Any:
