@@ -10,6 +10,7 @@ from sigmahat._core.sample import Sample
 from sigmahat._core.table import Footprint, TableEstimator
 from sigmahat._support.blas import serial_blas
 from sigmahat._support.checks import check_choice, check_integer, check_random_state
+from sigmahat._support.masks import positions
 from sigmahat._support.notes import Note, counted
 from sigmahat._support.stored import stored
 from sigmahat._support.types import BoolArray, FloatArray, IntArray, Seed, TableLike
@@ -93,6 +94,11 @@ class Cleaner(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
 
     def fit(self, X: TableLike, y: object = None) -> Self:
         """Learn from a table whose rows are observations; `y` is ignored."""
+        self._fit(X)
+        return self
+
+    def _fit(self, X: TableLike) -> FloatArray:
+        """Fit, and return the table's values."""
         check_choice("errors", self.errors, _POLICIES)
         with self._fitting(X) as (values, labels), serial_blas():
             try:
@@ -110,15 +116,16 @@ class Cleaner(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
                 text = f"Did not look for errors, which takes {LEAST_ROWS} varied rows."
                 found.append(Note("unchecked", text))
             self.notes_ = labels.on([*found, describe(mixture, recipe)])
-        return self
+        return values
 
     def fit_transform(self, X: TableLike, y: object = None) -> Any:
         """Learn from a table, and return a cleaned copy of it; `y` is ignored."""
-        return self.fit(X)._cleaned(X, self.cells_)
+        return self._cleaned(X, self._fit(X), self.cells_)
 
     def transform(self, X: TableLike) -> Any:
         """Return a cleaned copy of the table, which may hold new rows."""
-        return self._cleaned(X)
+        with self._applying(X) as (values, _):
+            return self._cleaned(X, values, self._errors(values)[0])
 
     def draws(self, X: TableLike, count: int = 5, random_state: Seed = 0) -> list[Any]:
         """Return `count` cleaned copies, whose new values are drawn at random.
@@ -144,16 +151,15 @@ class Cleaner(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         with self._applying(X) as (values, labels):
             return self._changes(X, values).to_frame(labels)
 
-    def _cleaned(self, X: TableLike, known_errors: BoolArray | None = None) -> Any:
-        with self._applying(X) as (values, _), serial_blas():
-            errors = self._errors(values)[0] if known_errors is None else known_errors
-            kinds = self._kinds(X)
+    def _cleaned(self, X: TableLike, values: FloatArray, errors: BoolArray) -> Any:
+        kinds = self._kinds(X)
 
-            def edits(rows: slice) -> tuple[IntArray, IntArray, FloatArray]:
-                gaps = self._gaps(values, errors, kinds, rows)
-                fills = self._mixture_.fills(gaps.trusted).values
-                return *gaps.cells, gaps.new_values(fills)
+        def edits(rows: slice) -> tuple[IntArray, IntArray, FloatArray]:
+            gaps = self._gaps(values, errors, kinds, rows)
+            fills = self._mixture_.fills(gaps.trusted).values
+            return *gaps.cells, gaps.new_values(fills)
 
+        with self._threads(), serial_blas():
             parts = zip(*by_blocks(edits, values), strict=True)
             return edited(X, *map(np.concatenate, parts))
 
@@ -219,7 +225,7 @@ class _Gaps:
 
 def _count(X: FloatArray, errors: BoolArray, gross: BoolArray) -> list[Note]:
     """Say what the fitted table lacks, and what is wrong in it."""
-    notes, (rows, columns) = [], np.divmod(np.flatnonzero(errors), X.shape[1])
+    notes, (rows, columns) = [], positions(errors)
     rows, columns = rows[~gross[rows]], columns[~gross[rows]]
     if empty := int(sum(by_blocks(lambda at: np.count_nonzero(np.isnan(X[at])), X))):
         notes.append(

@@ -8,6 +8,7 @@ from scipy.special import gammaln, softmax
 
 from sigmahat._support.caching import cached_property
 from sigmahat._support.checks import has_gaps
+from sigmahat._support.masks import count_by_row
 from sigmahat._support.stored import stored
 from sigmahat._support.types import FloatArray, IntArray
 from sigmahat.matrix import Scatter
@@ -19,6 +20,7 @@ from sigmahat.outliers.mixture.scaling import Scaling
 DF = 6.0
 # No component is quite right, so their chances are too sure, and are tempered.
 _TEMPERATURE = 1.5
+_DISTANCES = Wanted(covariance=False)
 
 
 class Fills(NamedTuple):
@@ -108,10 +110,9 @@ class Mixture:
         self,
         Z: FloatArray,
         k: int,
-        variances: bool = False,
+        wanted: Wanted = _DISTANCES,
         rng: np.random.Generator | None = None,
     ) -> Conditional:
-        wanted = Wanted(covariance=False, variances=variances)
         centred = Z - self.locations[k]
         return self._laws[k].condition(centred, np.ones(len(Z)), wanted, rng)
 
@@ -121,7 +122,7 @@ class Mixture:
         distances, logdets = np.empty((2, count, len(X)))
         sizes = np.full(len(X), X.shape[1])
         if has_gaps(Z):
-            sizes -= np.isnan(Z).sum(axis=1)
+            sizes -= count_by_row(np.isnan(Z))
             for k in range(count):
                 part = self._condition(Z, k)
                 distances[k], logdets[k] = part.distances, part.logdets
@@ -145,11 +146,13 @@ class Mixture:
         cells = np.flatnonzero(np.isnan(Z))
         rows, columns = np.divmod(cells, Z.shape[1])
         sizes = Z.shape[1] - np.bincount(rows, minlength=len(Z))
-        distances, logdets = np.empty((2, count, len(Z)))
+        distances, logdets = np.zeros((2, count, len(Z)))
         means, variances = np.zeros((2, count, len(cells)))
+        wanted = Wanted(errors or count > 1, covariance=False, variances=errors)
         for k in range(count):
-            part = self._condition(Z, k, errors)
-            distances[k], logdets[k] = part.distances, part.logdets
+            part = self._condition(Z, k, wanted)
+            if wanted.distances:
+                distances[k], logdets[k] = part.distances, part.logdets
             means[k] = part.values.take(cells) + self.locations[k].take(columns)
             if errors:
                 variances[k] = part.variances.take(cells)
