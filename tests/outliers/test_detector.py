@@ -254,6 +254,13 @@ def test_rows_off_an_exact_relation_are_outliers():
     assert detector.cells_[60:].mean() <= 0.01
 
 
+def test_an_exact_relation_is_noted_in_a_table_with_gaps():
+    X = gaussian(400, 5)
+    X[:, 4] = X[:, 0] + X[:, 1]
+    X[:80, 0] = np.nan
+    assert "columns 0, 1 and 4" in sh.OutlierDetector().fit(X).notes_[0]
+
+
 def test_copied_columns_are_noted_in_a_wide_table():
     X = gaussian(40, 60)
     X[:, 7] = 5 - 3 * X[:, 2]

@@ -11,7 +11,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.stable.v2.dependencies import is_pandas_dataframe, is_polars_dataframe
 
-from sigmahat._support.extremes import extremes
+from sigmahat._support.extremes import largest_size
 from sigmahat._support.notes import Note, listed
 from sigmahat._support.stored import stored
 from sigmahat._support.types import FloatArray, TableLike
@@ -303,7 +303,7 @@ def _bound(values: FloatArray) -> float:
     # One product clears a table with no empty, infinite or huge cell.
     if (norm := math.sqrt(np.vdot(cells, cells))) < LARGEST:
         return norm
-    return np.fmax.reduce(np.abs(extremes(_as_table(values))), axis=None)
+    return largest_size(values)
 
 
 def _refuse_huge(values: FloatArray, largest: float) -> None:

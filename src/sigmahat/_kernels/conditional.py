@@ -17,6 +17,7 @@ def condition_rows(
     rows: FloatArray,
     weights: FloatArray,
     precision: FloatArray,
+    sharing: bool,
     logdets: FloatArray,
     half: FloatArray,
     variances: FloatArray,
@@ -31,6 +32,7 @@ def condition_rows(
     `draws` at the empty cells become draws from them. Each of these three is skipped
     if it has no elements. `stack` and `work` are scratch of shapes (3, p) and
     (m + 3, m + 1), for the most cells m that a row lacks; `stack` starts as zeros.
+    Without `sharing`, each row is factorised by itself.
     """
     cells, ends, stacked_until = stack[0], stack[1], stack[2]
     left, right, running = work[-1], work[-2], work[-3]
@@ -38,7 +40,11 @@ def condition_rows(
     for i in range(len(rows)):
         while depth and ends[depth - 1] <= i:
             depth -= 1
-        shared, depth = depth, _stack_cells(rows, i, cells, ends, stacked_until, depth)
+        shared = depth
+        if sharing:
+            depth = _stack_cells(rows, i, cells, ends, stacked_until, depth)
+        else:
+            depth = _list_cells(rows, i, cells, ends)
         for a in range(shared, depth):
             running[a + 1] = running[a] + _extend(
                 precision, cells, a, work, left, right
@@ -71,6 +77,16 @@ def condition_rows(
             _combine(work, right, depth, left)
             for a in range(depth):
                 draws[i, cells[a]] = left[a]
+
+
+@reordering_kernel
+def _list_cells(rows: FloatArray, i: int, cells: IntArray, ends: IntArray) -> int:
+    """Stack row i's empty cells for that row alone, with no branch to mispredict."""
+    depth = 0
+    for j in range(rows.shape[1]):
+        cells[depth], ends[depth] = j, i + 1
+        depth += math.isnan(rows[i, j])
+    return depth
 
 
 @reordering_kernel

@@ -177,10 +177,10 @@ def take_out(
     factor, slope, diagonal = work[a], work[2 * k], work[2 * k + 1]
     for j in range(p):
         factor[j] = precision[cell, j] + pull[cell] * pull[j]
+    weights = work[k + a]  # row a of the triangular factor, left of its diagonal
     for b in range(a):
-        weight = work[b, cell]
-        for j in range(p):
-            factor[j] -= weight * work[b, j]
+        weights[b] = work[b, cell]
+    _subtract_rows(work, weights, a, factor[:p])
     root = math.sqrt(diagonal[cell])
     work[2 * k + 2, a] = score = slope[cell] / root
     for j in range(p):
@@ -194,6 +194,19 @@ def take_out(
 
 
 @reordering_kernel
+def _subtract_rows(A: FloatArray, w: FloatArray, count: int, out: FloatArray) -> None:
+    """Take ``w[:count] @ A[:count]`` off `out`, four rows to a pass where it can."""
+    for b in range(count % 4):
+        for j in range(len(out)):
+            out[j] -= w[b] * A[b, j]
+    for b in range(count % 4, count, 4):
+        r, s, t, u = w[b], w[b + 1], w[b + 2], w[b + 3]
+        four = A[b : b + 4]
+        for j in range(len(out)):
+            out[j] -= r * four[0, j] + s * four[1, j] + t * four[2, j] + u * four[3, j]
+
+
+@reordering_kernel
 def expect_jointly(
     row: FloatArray,
     out: IntArray,
@@ -203,15 +216,16 @@ def expect_jointly(
     inverse_sds: FloatArray,
     work: FloatArray,
 ) -> None:
-    """Give the cells that are out their conditional means and inverse deviations."""
+    """Give the cells that are out their conditional means and inverse deviations.
+
+    The inverse of the factor goes in the triangle that `take_out` left free.
+    """
     k = len(out)
     for a in range(count):
         inverse, error, variance = work[k + a], 0.0, 0.0
-        for b in range(a, count):  # row a of the inverse of the triangular factor
-            total = 1.0 if b == a else 0.0
-            for c in range(a, b):
-                total -= inverse[c] * work[c, out[b]]
-            inverse[b] = total / work[b, out[b]]
+        for b in range(a, count):  # column a of the inverse of the triangular factor
+            total = (b == a) - dot(inverse[a:], work[k + b, a:], b - a)
+            inverse[b] = total * (1 / work[b, out[b]])
             error += inverse[b] * work[2 * k + 2, b]
             variance += inverse[b] ** 2
         expected[out[a]] = row[out[a]] - error

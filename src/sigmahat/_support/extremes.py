@@ -31,6 +31,18 @@ def _extremes(X: FloatArray) -> tuple[FloatArray, FloatArray]:
     return low, high
 
 
+def largest_size(X: FloatArray) -> float:
+    """Return the greatest absolute value in an array of any shape, or 0."""
+    cells = X.ravel("K")
+
+    def in_run(first: int) -> float:
+        run = cells[first : first + _RUN_CELLS]
+        return max(-np.fmin.reduce(run, initial=0), np.fmax.reduce(run, initial=0))
+
+    firsts = range(0, X.size, _RUN_CELLS)
+    return float(max(thread_map(in_run, firsts, 1e-9 * X.size), default=0))
+
+
 def widths(X: FloatArray) -> FloatArray:
     """Return the range of each column."""
     low, high = extremes(X)

@@ -13,7 +13,7 @@ from sigmahat.matrix.gaps import Gaps, blocks, sharing_order
 from sigmahat.matrix.low_rank import LowRankPlus
 from sigmahat.matrix.scatter import Scatter
 
-# With fewer empty cells in a row, a factorisation costs less than the search for twins.
+# With fewer empty cells in a row, a factorisation costs less than sharing it.
 _WORTH_SORTING = 10
 # For the guess of whether threads pay.
 SECONDS_PER_CELL = 1e-8
@@ -145,7 +145,14 @@ class DenseLaw:
             draws[empty[order]] = rng.standard_normal(np.count_nonzero(empty))
         scratch = np.zeros((3, p), np.intp), np.empty((most + 3, most + 1))
         outputs = logdets, half, variances, draws
-        condition_rows(rows, plain(weights[order]), self.precision, *outputs, *scratch)
+        condition_rows(
+            rows,
+            plain(weights[order]),
+            self.precision,
+            bool(crowded),
+            *outputs,
+            *scratch,
+        )
         rows = rows[back]
         return Conditional(
             rows,
@@ -251,9 +258,9 @@ def _block(
     rows: slice,
 ) -> Conditional:
     rng = None if seed is None else np.random.default_rng([seed, rows.start])
-    part = law.condition(X[rows] - location, weights[rows], wanted, rng)
     if not np.any(location):
-        return part
+        return law.condition(X[rows].copy(), weights[rows], wanted, rng)
+    part = law.condition(X[rows] - location, weights[rows], wanted, rng)
     empty = np.isnan(X[rows])
     values, draws = (
         np.where(empty, table + location, X[rows]) if table.size else table

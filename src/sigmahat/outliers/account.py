@@ -145,8 +145,9 @@ def _relations(found: Inspection) -> Iterator[Note]:
     reference = found.reference
     if is_tall(reference.values):
         precision = reference.fit.scatter.dense_inverse()
-        # What the others leave of such a column is small, and is mostly rounding.
-        related = precision**2 @ (reference.nugget + 1e-10) > precision.diagonal() / 3
+        # What the others leave of such a column is small, and is mostly rounding: of
+        # the values, or of EM.
+        related = precision**2 @ (reference.nugget + 1e-7) > precision.diagonal() / 3
         related &= precision.diagonal() > 100
     else:  # a ridge hides relations, but copies still show
         weights = np.cos(np.arange(len(reference.values)))

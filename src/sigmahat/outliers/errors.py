@@ -5,7 +5,7 @@ error if it is a discovery under that law. Anywhere, a value is one if its colum
 tail would not reach it, and the rest of its row does not foretell it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -93,14 +93,18 @@ class ErrorModel:
     def residuals(self, X: FloatArray) -> FloatArray:
         return self.mark(X).residuals
 
-    def find(self, X: FloatArray) -> tuple[Cells, BoolArray]:
-        """Return the suspect cells of new rows, and the mask of the gross rows."""
+    def find(
+        self, X: FloatArray, rows: IntArray | None = None
+    ) -> tuple[Cells, BoolArray]:
+        """Return the suspect cells of new rows of X, and which of those are gross."""
+        chosen = np.arange(len(X)) if rows is None else rows
 
-        def in_block(rows: slice) -> tuple[Cells, BoolArray]:
-            cells, gross = self.judge(X[rows], self.mark(X[rows]))
-            return replace(cells, rows=cells.rows + rows.start), gross
+        def in_block(block: slice) -> tuple[Cells, BoolArray]:
+            values = X.take(chosen[block], axis=0)
+            cells, gross = self.judge(values, self.mark(values))
+            return cells.within(chosen[block]), gross
 
-        cells, gross = zip(*by_blocks(in_block, X), strict=True)
+        cells, gross = zip(*by_blocks(in_block, X[: len(chosen)]), strict=True)
         return Cells.joined(list(cells)), np.concatenate(gross)
 
     def judge(self, X: FloatArray, marks: Marks) -> tuple[Cells, BoolArray]:

@@ -6,9 +6,10 @@ import numpy as np
 
 from sigmahat._kernels.margins import GAP
 from sigmahat._support.extremes import extremes
+from sigmahat._support.masks import count_by_row, zero_filled
 from sigmahat._support.types import BoolArray, FloatArray
 from sigmahat.outliers.cells.limits import calibrate_cells
-from sigmahat.outliers.cells.model import Marks, few_cells
+from sigmahat.outliers.cells.model import Marks, few_cells, most_cells
 from sigmahat.outliers.errors import ErrorModel
 from sigmahat.outliers.laws import discovery_threshold
 from sigmahat.outliers.margins import STRICT, Margins, Tails
@@ -28,14 +29,13 @@ def fit_errors(
     cells, lawful = calibrate_cells(reference, ordinary, tails.far.min(axis=0))
     marks = cells.mark(Z, reference.pulls)
     plausible = np.where(marks.marked | ~ordinary[:, None], np.nan, Z)
-    ranges = np.nan_to_num(extremes(plausible))
+    ranges = zero_filled(np.array(extremes(plausible)))
     credited = reference.reweighted.size * reference.credence
     nu = min(law.nu, max(law.df, credited - law.df))
     law = replace(law, scale=1.0, nu=nu if is_tall(Z) else law.nu)
     parts = transform, cells, ranges, lawful, law
-    usual = float(np.median(marks.marked.sum(axis=1))) + 0.5
-    most_cells = usual + 3 * usual**0.5  # three standard deviations of a Poisson count
-    model = ErrorModel(*parts, tails, reference.clusters, most_cells=most_cells)
+    most = most_cells(count_by_row(marks.marked))
+    model = ErrorModel(*parts, tails, reference.clusters, most_cells=most)
 
     numbers = model.cluster_numbers(marks)
     populations = int(is_population(np.bincount(numbers)[1:], len(X)).sum())

@@ -12,9 +12,10 @@ import numpy as np
 from sigmahat._core.folds import drawn_rows
 from sigmahat._support.caching import cached_property
 from sigmahat._support.checks import within
+from sigmahat._support.masks import zero_filled
 from sigmahat._support.types import BoolArray, FloatArray, IntArray
-from sigmahat.outliers.cells.limits import masked_cells
 from sigmahat.outliers.cells.records import Cells
+from sigmahat.outliers.cells.start import unmasked
 from sigmahat.outliers.errors import ErrorModel
 from sigmahat.outliers.identity import without_copies
 from sigmahat.outliers.levels import fit_errors
@@ -86,17 +87,17 @@ class Inspection:
         reference = self.reference
         if reference.tied.mean() > 0.25 or reference.is_clean:
             return self
-        found, marked = self, masked_cells(reference) & ~self._in_large_groups
-        if marked.any():
-            found = replace(self, reference=reference.without(marked))
+        start = unmasked(reference, ~self._in_large_groups)
+        found = self if start is reference else replace(self, reference=start)
         for _ in range(3):
             model, cells, gross = found._own_errors
             if not model.lawful.any():
                 return self
             mendable = cells.errors & model.lawful[cells.columns] & ~gross[cells.rows]
-            before, marked = marked, cells[mendable].mask(marked.shape)
-            marked &= ~found._in_large_groups
-            if np.count_nonzero(marked != before) <= marked.size // 500:
+            marked = cells[mendable].mask(start.values.shape) & ~found._in_large_groups
+            # Cells near the limit come and go, and barely move the fit.
+            changes = np.count_nonzero(marked ^ found.reference.marked)
+            if changes <= max(marked.size // 500, len(cells.rows[mendable]) // 6):
                 break
             found = replace(self, reference=found.reference.without(marked))
         return found
@@ -113,19 +114,24 @@ class Inspection:
         return len(self.rows) == len(self.X)
 
     @property
+    def _unsampled(self) -> IntArray:
+        """The distinct rows that are not in the reference."""
+        others = np.ones(len(self.X), bool)
+        if self.originals is not None:
+            others = self.originals == np.arange(len(self.X))
+        others[self.rows] = False
+        return np.flatnonzero(others)
+
+    @cached_property
     def is_sampled(self) -> bool:
-        """Whether some distinct rows are not in the reference."""
-        if self.originals is None:
-            return not self._is_whole
-        distinct = self.originals == np.arange(len(self.X))
-        return len(self.rows) < int(distinct.sum())
+        return len(self._unsampled) > 0
 
     @cached_property
     def _calibrated(self) -> tuple[RowModel, FloatArray]:
         reference, m, n = self.reference, len(self.rows), len(self.X)
         Z = reference.filled[reference.fit.kept]
         if self.is_sampled:  # its rows have no neighbours
-            Z = np.nan_to_num(self.transform(self.X[(n - m) // 2 :][:m]).clip(-3, 3))
+            Z = zero_filled(self.transform(self.X[(n - m) // 2 :][:m]).clip(-3, 3))
         options = self.settings.tails, self.settings.estimator
         with within(self.rows, None):
             return calibrate_rows(
@@ -196,10 +202,12 @@ class Inspection:
         model, own_cells, own_gross = self._own_errors
         if self._is_whole:
             return own_cells, own_gross
-        cells, gross = model.find(self.X)
-        others = np.ones(len(gross), bool)
-        gross[self.rows], others[self.rows] = own_gross, False
-        cells = Cells.joined([cells[others[cells.rows]], own_cells.within(self.rows)])
+        gross, found = np.zeros(len(self.X), bool), [own_cells.within(self.rows)]
+        gross[self.rows] = own_gross
+        if len(others := self._unsampled):
+            cells, gross[others] = model.find(self.X, others)
+            found.append(cells)
+        cells = Cells.joined(found)
         if self.originals is None:
             return cells, gross
         return cells.of_rows(self.originals), gross[self.originals]

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from sigmahat._kernels.margins import GAP, LARGE_SHARE
+from sigmahat._support.masks import count_by_row, zero_filled
 from sigmahat._support.types import BoolArray, FloatArray
 from sigmahat.matrix.estimate import count_observed
 from sigmahat.matrix.moments import centre, sums_of_squares
@@ -16,24 +17,11 @@ from sigmahat.outliers.rows.reference import Reference
 from sigmahat.outliers.rows.tails import TESTED_ROWS, weigh_tails
 
 # In standard deviations. Until the limits are known, cells past this are taken out.
-_FIRST_LIMIT = 3.0
+FIRST_LIMIT = 3.0
 # Cells are marked at this false discovery rate, but never over 0.5% of the sound ones.
 _CELL_FDR, _LEAST_LIMIT = 0.1, 2.81
 # Where no law holds, a large residual past this is worth a look, but is no error.
 _SUSPECT = 5.0
-
-
-def masked_cells(reference: Reference) -> BoolArray:
-    """Mark the far values, if they are so many as to hide each other from a fit.
-
-    No law with a variance has nearly as many values past 3 MADs as from 2 to 3.
-    """
-    sizes = np.abs(reference.values)
-    far = sizes > _FIRST_LIMIT
-    count = np.count_nonzero(far)
-    many = count > max(8, far.size // 50, 0.75 * (np.count_nonzero(sizes > 2) - count))
-    some = far.sum(axis=1) <= max(1, far.shape[1] // 2)
-    return far & some[:, None] & (many and not reference.tied.any())
 
 
 def calibrate_cells(
@@ -51,7 +39,7 @@ def calibrate_cells(
     sizes = sorted_columns(np.abs(marks.residuals[ordinary]))
     spreads = _spreads(sizes, tied)
     residuals = marks.residuals / spreads
-    mendable = marks.marked.sum(axis=1) <= few_cells(residuals)
+    mendable = count_by_row(marks.marked) <= few_cells(residuals)
 
     credited = reference.reweighted.size * reference.credence
     nu = min(reference.law.nu + len(tied) - 1, credited)
@@ -67,7 +55,7 @@ def calibrate_cells(
     limit = _limit(residuals[mendable][:, lawful], law, reference.credence)
     counts = count_observed(sizes.T)
     ranks = counts - 1 - np.maximum(3, LARGE_SHARE * counts).astype(np.intp)
-    large = np.nan_to_num(sizes[np.arange(len(sizes)), ranks.clip(0)])
+    large = zero_filled(sizes[np.arange(len(sizes)), ranks.clip(0)])
     own = np.maximum(large, _SUSPECT) / spreads
     values = np.where(lawful, limit * model.deviations, far)
     return model.with_limits(spreads, np.where(lawful, limit, own), values), lawful
@@ -78,8 +66,8 @@ def _first_model(reference: Reference, far: FloatArray) -> CellModel:
     fit = replace(fit, scatter=fit.scatter.scaled(np.full(len(tied), law.scale**0.5)))
     # Rows of counts and yes/no answers have no scale of their own: many are all zeros.
     nu = float(law.nu) if tied.mean() < 0.5 else 1e9
-    limits = np.where(tied, np.inf, _FIRST_LIMIT)
-    values = np.where(tied, far, _FIRST_LIMIT * np.sqrt(fit.scatter.diagonal()))
+    limits = np.where(tied, np.inf, FIRST_LIMIT)
+    values = np.where(tied, far, FIRST_LIMIT * np.sqrt(fit.scatter.diagonal()))
     return CellModel(fit, reference.imputer, nu, np.ones(len(tied)), limits, values)
 
 
@@ -90,7 +78,7 @@ def _spreads(sizes: FloatArray, tied: BoolArray) -> FloatArray:
     one that all share, unless its own is clearly larger.
     """
     counts = count_observed(sizes.T)
-    mads = np.nan_to_num(sizes[np.arange(len(sizes)), counts // 2]) / 0.6745
+    mads = zero_filled(sizes[np.arange(len(sizes)), counts // 2]) / 0.6745
     common = max(float(np.median(mads[~tied])), 0.1) if not tied.all() else 1.0
     common = min(common * (1 + 3 / np.sqrt(counts.sum() + 1)), max(common, 1))
     low, high = mads * (1 + [[-2], [2]] / np.sqrt(counts + 4))
@@ -100,11 +88,11 @@ def _spreads(sizes: FloatArray, tied: BoolArray) -> FloatArray:
 def _cell_law(ordinary: FloatArray, mendable: FloatArray, nu: float) -> NullLaw:
     """Return the law of squared residuals: Student's with `nu`, or a `heavy` one."""
     law, squares = NullLaw(1.0, 1.0, nu), ordinary[~np.isnan(ordinary)] ** 2
-    past = np.abs(mendable[np.abs(mendable) > _FIRST_LIMIT])
+    past = np.abs(mendable[np.abs(mendable) > FIRST_LIMIT])
     # A tail thins out from the limit on, so half of it lies within 1.5 times that.
-    if not (len(past) and len(squares) and np.median(past) < 1.5 * _FIRST_LIMIT):
+    if not (len(past) and len(squares) and np.median(past) < 1.5 * FIRST_LIMIT):
         return law
-    n_ordinary = int(np.count_nonzero(squares <= _FIRST_LIMIT**2))
+    n_ordinary = int(np.count_nonzero(squares <= FIRST_LIMIT**2))
     fitted, chance = weigh_tails(squares, n_ordinary, law, points=4000)
     return replace(fitted, heavy=True) if chance > 0.65 or nu < 10 else law
 
@@ -127,7 +115,7 @@ def _skewness(values: FloatArray) -> FloatArray:
     with np.errstate(invalid="ignore"):  # a column may have no values here
         centred, counts = centre(values)[0], count_observed(values).clip(1)
     centred /= np.sqrt(sums_of_squares(centred) / counts) + 1e-300
-    cubes = np.nan_to_num(centred * (centred**2 - 3))
+    cubes = zero_filled(centred * (centred**2 - 3))
     variances = sums_of_squares(cubes) * np.maximum(1, counts / TESTED_ROWS) + 1e-300
     return np.abs(cubes.sum(axis=0)) / np.sqrt(variances) / 2.576
 

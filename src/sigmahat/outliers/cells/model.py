@@ -25,6 +25,12 @@ def few_cells(X: FloatArray) -> IntArray:
     return np.maximum(1, count_by_row(~np.isnan(X)) // 4)
 
 
+def most_cells(counts: IntArray) -> float:
+    """Return how many bad cells a row may hold by chance, given each row's count."""
+    usual = float(np.median(counts)) + 0.5
+    return usual + 3 * usual**0.5  # three standard deviations of a Poisson count
+
+
 class Marks(NamedTuple):
     """The cells of some rows, in robust units.
 

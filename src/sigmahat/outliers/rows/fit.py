@@ -32,6 +32,7 @@ class RowFit:
         Their law for normal rows, had none been trimmed.
     inflations : ndarray of shape (n,)
         The leave-one-out factor on each row's residuals; 1 unless it is kept.
+    ridge : float
     """
 
     kept: BoolArray
@@ -40,6 +41,7 @@ class RowFit:
     distances: FloatArray
     law: NullLaw
     inflations: FloatArray
+    ridge: float = 0.0
 
 
 def is_tall(Z: FloatArray) -> bool:
@@ -88,22 +90,27 @@ def classical_fit(
 
 
 def ridge_fit(
-    Z: FloatArray, kept: BoolArray, nugget: FloatArray, share: float = 1.0
+    Z: FloatArray,
+    kept: BoolArray,
+    nugget: FloatArray,
+    share: float = 1.0,
+    ridge: float = 0.0,
 ) -> RowFit:
-    """Fit by a ridge on correlations, chosen by leave-one-out likelihood."""
+    """Fit by a ridge on correlations: unless given, the likeliest for left-out rows."""
     m, p = int(np.count_nonzero(kept)), Z.shape[1]
     location = kept @ Z / m
     centred = Z[kept] - location
     variances = np.einsum("ij,ij->j", centred, centred) / (m - 1) + _LEAST_VARIANCE
     scales = np.sqrt(variances + nugget)
     rows = centred / scales
-    spectrum = Leverages.of(rows)
-    ridge = _likeliest_ridge(spectrum, p)
+    spectrum = None
+    if not ridge:
+        ridge = _likeliest_ridge(spectrum := Leverages.of(rows), p)
     # In these units the same ridge also adds `nugget`, if that is worth adding.
     if (nugget * m > 1e-3 * ridge * variances).any():
         scales = np.sqrt(variances + nugget * (m / ridge))
-        rows = centred / scales
-        spectrum = Leverages.of(rows)
+        rows, spectrum = centred / scales, None
+    spectrum = spectrum or Leverages.of(rows)
 
     centring, leverages = m / (m - 1), spectrum.fitted(ridge) + _LEAST_VARIANCE
     inflations = np.ones(len(Z))
@@ -135,7 +142,7 @@ def ridge_fit(
 
     loadings = spectrum.vectors * np.sqrt(spectrum.values / divisor) * scales[:, None]
     scatter = LowRankPlus(loadings, Diagonal(ridge / divisor * scales**2))
-    return RowFit(kept, location, scatter, distances, law, inflations)
+    return RowFit(kept, location, scatter, distances, law, inflations, ridge)
 
 
 def _likeliest_ridge(spectrum: Leverages, p: int) -> float:

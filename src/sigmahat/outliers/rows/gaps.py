@@ -10,7 +10,7 @@ from sigmahat.estimators.incomplete.algorithm import Fit, fit_em
 from sigmahat.matrix import Estimate
 from sigmahat.matrix.conditional import expect
 from sigmahat.outliers.laws import NullLaw
-from sigmahat.outliers.rows.fit import RowFit, fit_rows, is_tall
+from sigmahat.outliers.rows.fit import RowFit, classical_fit, is_tall, ridge_fit
 from sigmahat.outliers.rows.reweighting import Reweighted, robust_fit
 
 
@@ -40,21 +40,33 @@ class FilledFit(NamedTuple):
 
 
 def fit_with_gaps(
-    Z: FloatArray, tied: BoolArray, nugget: FloatArray, start: Reweighted | None
+    Z: FloatArray,
+    tied: BoolArray,
+    nugget: FloatArray,
+    start: Reweighted | None,
+    near: Fit | None,
 ) -> FilledFit:
-    """Choose the ordinary rows, and fit them with their gaps filled in."""
+    """Choose the ordinary rows, and fit them with their gaps filled in.
+
+    A like table may give a `start` for the rows, and a law that is `near` this one's.
+    """
     # Rows are chosen with random draws in their gaps, so that they all look alike.
-    first = _em(Z, np.ones(len(Z), bool), nugget, None)
+    first = near or rough_law(Z, np.ones(len(Z), bool), nugget)
     drawn = expect(Z, first.location, first.scatter, distances=False, seed=0).draws
     found = robust_fit(drawn, tied, nugget, start)
     kept = found.fit.kept
-    law = first if kept.all() else _em(Z, kept, nugget, first)
+    law = first if kept.all() and not near else rough_law(Z, kept, nugget, first)
     filled = expect(Z, law.location, law.scatter, kept / kept.sum(), distances=False)
     lacking = filled.covariance + (np.diag(nugget) if is_tall(Z) else nugget)
     observed = ~np.isnan(Z[kept])
-    fit = fit_rows(filled.values, kept, lacking, max(observed.mean(), 1 / Z.shape[1]))
+    share = max(observed.mean(), 1 / Z.shape[1])
     if is_tall(Z):
+        fit = classical_fit(filled.values, kept, lacking, share)
         return FilledFit(filled.values, found, fit, lacking)
+    # With few gaps, the ridge that suits the draws suits the fills.
+    fit = ridge_fit(
+        filled.values, kept, lacking, share, found.fit.ridge * (share > 0.9)
+    )
     weights = _shares_of_distance(observed, fit.distances[kept])
     # A fitted row had a part in the others' fills, and was measured to lie this much
     # nearer for it than a new one.
@@ -65,7 +77,9 @@ def fit_with_gaps(
     return FilledFit(filled.values, found, fit, lacking, imputer, weights)
 
 
-def _em(Z: FloatArray, rows: BoolArray, nugget: FloatArray, start: Fit | None) -> Fit:
+def rough_law(
+    Z: FloatArray, rows: BoolArray, nugget: FloatArray, start: Fit | None = None
+) -> Fit:
     """Take a few steps on these rows: any covariance if tall, and else factors."""
     empty, tall = np.isnan(Z), is_tall(Z)
     if (unseen := empty.all(axis=0)).any():

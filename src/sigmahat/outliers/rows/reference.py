@@ -6,10 +6,13 @@ import numpy as np
 
 from sigmahat._support.caching import cached_property
 from sigmahat._support.checks import has_gaps
+from sigmahat._support.masks import count_by_row, zero_filled
 from sigmahat._support.types import BoolArray, FloatArray, IntArray
+from sigmahat.estimators.incomplete.algorithm import Fit
 from sigmahat.matrix import Estimate
 from sigmahat.outliers.laws import NullLaw
 from sigmahat.outliers.rows.clusters import Clusters, separation
+from sigmahat.outliers.rows.fit import is_tall
 from sigmahat.outliers.rows.gaps import FilledFit, fit_with_gaps
 from sigmahat.outliers.rows.model import CLIP, observed_shares
 from sigmahat.outliers.rows.reweighting import Reweighted, robust_fit
@@ -38,13 +41,14 @@ class Reference:
         nugget: FloatArray,
         marked: BoolArray | None = None,
         start: Reweighted | None = None,
+        near: Fit | None = None,
     ) -> None:
-        self.values, self.tied, self.nugget, self.marked = values, tied, nugget, marked
+        self.values, self.tied, self.nugget = values, tied, nugget
+        self.marked = np.zeros(values.shape, bool) if marked is None else marked
         self.seen = values.clip(-CLIP, CLIP)
-        if marked is not None:
-            self.seen[marked] = np.nan
+        self.seen[self.marked] = np.nan
         if has_gaps(self.seen):
-            found = fit_with_gaps(self.seen, tied, nugget, start)
+            found = fit_with_gaps(self.seen, tied, nugget, start, near)
         else:
             rows = robust_fit(self.seen, tied, nugget, start)
             found = FilledFit(self.seen, rows, rows.fit, nugget)
@@ -53,13 +57,16 @@ class Reference:
         self.shares = observed_shares(values, self.weights)
         self.normal_law = self.fit.law.times(self.reweighted.correction)
 
-    def without(self, marked: BoolArray) -> Self:
-        """Return the fit without these cells.
+    def without(self, marked: BoolArray, near: Fit | None = None) -> Self:
+        """Return the fit without these cells, from a law that is `near`, or this one's.
 
         A start that was found among them may have missed a group, and is found again.
         """
-        start = None if self.marked is None else self.reweighted
-        return type(self)(self.values, self.tied, self.nugget, marked, start)
+        start = self.reweighted if self.marked.any() else None
+        if not near and (self.imputer or is_tall(self.values)):
+            law = self.imputer or self.estimate
+            near = Fit(law.location, law.scatter)
+        return type(self)(self.values, self.tied, self.nugget, marked, start, near)
 
     @cached_property
     def estimate(self) -> Estimate:
@@ -73,7 +80,7 @@ class Reference:
         rows = np.flatnonzero((np.abs(changes) > 0).any(axis=1))
         if not len(rows):
             return fit.distances
-        changes, distances = np.nan_to_num(changes[rows]), fit.distances.copy()
+        changes, distances = zero_filled(changes[rows]), fit.distances.copy()
         left_out = (self.filled[rows] - fit.location) * fit.inflations[rows, None]
         added = np.vecdot(changes + 2 * left_out, fit.scatter.solve(changes.T).T)
         distances[rows] += added.clip(0)
@@ -92,7 +99,8 @@ class Reference:
         """The law of the distances on unmarked cells, and its chance of heavy tails."""
         distances, law = self.fit.distances, self.normal_law
         if self.seen is not self.filled:
-            shares = np.nan_to_num(observed_shares(self.seen, self.weights), nan=1.0)
+            shares = observed_shares(self.seen, self.weights)
+            shares[np.isnan(shares)] = 1.0
             distances = law.as_complete(distances, shares)
         return weigh_tails(distances, self.reweighted.size, law)
 
@@ -123,7 +131,7 @@ class Reference:
 
         In a short table, a search for a core finds one that is too tight by chance.
         """
-        marked = 0 if self.marked is None else self.marked.sum(axis=0).max()
+        marked = count_by_row(self.marked.T).max()
         return float(max(self.reweighted.size - marked, 1) / len(self.values)) ** 3
 
     @cached_property
