@@ -27,7 +27,9 @@ _GROUP_ROWS, _GROUP_ROWS_PER_COLUMN, _MOST_GROUPS = 300, 5, 5
 _LANES, _LEAST_RUN, _RUN_CELLS = 32, 128, 2**16
 _SURVIVORS = 60
 # In standard deviations: midway to a group of about 30%, 20%, 15% and 10% of the rows.
-_CUTS, _SPLIT_STEPS = (0.4, 0.7, 1.0, 1.5), (37, 3)
+_CUTS = (0.4, 0.7, 1.0, 1.5)
+# A direction takes about one quick step per column to turn towards a group.
+_QUICK_STEPS, _PLAIN_STEPS = (10, 50), 3
 # A row this many MADs out stays out of the frame, which it would flatten.
 _GROSS = 100
 # Products of float32 coordinates up to this size cannot overflow.
@@ -99,7 +101,8 @@ class Pool:
         if quick:
             sides = larger_sides(white, 1, self.X.compress(self.framed, axis=0))
         else:
-            sides = larger_sides(white, 1, cuts=_CUTS, steps=_SPLIT_STEPS)
+            steps = int(np.clip(len(white), *_QUICK_STEPS)), _PLAIN_STEPS
+            sides = larger_sides(white, 1, cuts=_CUTS, steps=steps)
         starts = np.zeros((len(sides), len(self.X)), bool)
         starts[:, self.framed] = sides
         return starts
