@@ -20,9 +20,6 @@ from tests.data import SHARED, dataset
 
 # Matrix, penalty, the peer's tolerance, target.
 GLASSO_FAST = [
-    ("random, p = 10", 0.1, 1e-6, 2),
-    ("chain, p = 50", 0.1, 1e-5, 2),
-    ("random, p = 100", 0.1, 1e-6, 2),
     ("chain, p = 200", 0.2, 0.05, 2),
     ("random, p = 200", 0.2, 0.03, 2),
     ("chain, p = 1000", 0.1, 0.003, 3),

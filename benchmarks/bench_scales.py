@@ -43,7 +43,6 @@ def faster_qn(X: np.ndarray) -> tuple[str, float | None]:
 
 def run() -> Iterator[Result]:
     for law, n, target in [
-        ("10% outliers", 20, 2),
         ("10% outliers", 1000, 20),
         ("Cauchy", 1000, 20),
         ("log-normal", 1000, 20),

@@ -1,4 +1,4 @@
-"""Starts that cut off a distant group of rows, however large it is.
+"""Starts that cut off a distant group of rows, which random starts seldom avoid.
 
 A random start of p + 1 rows is clean with probability ``(1 - share)**(p + 1)``:
 one in 45,000 for a 40% group in 20 columns. But such a group is what a projection
