@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sigmahat as sh
+from sigmahat.forecast.assets import find_splits
 from sigmahat.matrix import LowRankPlus
 from tests.data import FAULTS, data_path, gaussian
 from tests.forecast.markets import correlation, dirty_market, market, stein_loss
@@ -111,6 +112,23 @@ def test_a_crash_is_kept(crash, X):
     before = model.covariance_[2, 2]
     assert not len(model.partial_fit([crash]).splits_)
     assert model.covariance_[2, 2] > (1.5 if crash[0] else 1.1) * before
+
+
+@pytest.mark.parametrize("n_splits", [0, 5])
+def test_a_fall_by_half_is_a_split_only_in_a_table_that_has_them(n_splits):
+    X = market(1500, 20)[0] / 2
+    X[:, 0] = 0.05 * gaussian(1500, 1, 3).ravel()
+    X[200 * np.arange(1, n_splits + 1), 1], X[-1, 0] = -0.5, -0.52
+    found = sh.Forecast().fit(X[:-1]).partial_fit(X[-1:]).splits_
+    assert found.tolist() == ([[0, 0]] if n_splits else [])
+
+
+def test_adjusted_prices_keep_their_crashes_and_raw_ones_lose_their_splits():
+    adjusted = pd.read_csv(data_path("us20_daily_prices"), index_col=0).pct_change()
+    assert adjusted.loc["2000-09-29", "AAPL"] < -0.5
+    assert not find_splits(adjusted.to_numpy()).any()
+    raw = pd.read_csv(data_path("stockdata_prices")).pct_change().to_numpy()
+    assert find_splits(raw)[abs(raw + 0.5) < 0.02].mean() > 0.95
 
 
 @pytest.mark.parametrize("rise", [0.48, 0.7])

@@ -23,6 +23,9 @@ _LEAST_MEAN_RATE = 1 / 2000
 # three deviations, and 8% at most, of a ratio such as 3 for 2, 2 for 1 or 1 for 10.
 _SPLIT_DEVIATIONS, _LARGEST_DEVIATION, _SPLIT_TOLERANCE = 6.0, 0.15, 0.08
 _LEAST_SPLIT = 0.25  # under the move of any such split
+# Splits for each return. A stock has about 4e-4, and adjusted prices miss one in 100.
+_LEAST_SPLIT_RATE = 4e-6
+_THREE_FOR_TWO = 0.3  # how common it is, beside two for one
 _LONGEST_BAD_PRICE = 5  # returns
 
 # means, first, extremes, jumps, previous, idle, signed: see `Assets`.
@@ -36,6 +39,7 @@ def standardize(
     X: FloatArray,
     quotes: Quotes,
     state: State,
+    n_splits: FloatArray,
     standardized: FloatArray,
     weights: FloatArray,
     splits: BoolArray,
@@ -51,7 +55,7 @@ def standardize(
     for t in range(len(X)):
         variances, z = predict_next(state), standardized[t]
         row = _fresh(X[t], quotes, counts)
-        _take_out_splits(row, means, variances, counts, jumps, splits[t])
+        _take_out_splits(row, means, variances, counts, jumps, n_splits, splits[t])
         squares = np.full(len(row), np.nan)
         z[:] = np.nan
         seen, total, level = 0, 0.0, 0.0
@@ -120,9 +124,13 @@ def _take_out_splits(
     variances: FloatArray,
     counts: FloatArray,
     jumps: FloatArray,
+    n_splits: FloatArray,
     splits: BoolArray,
 ) -> None:
     """Empty the returns that, net of the market's, are those of a split.
+
+    The chance of one is the table's own rate, so adjusted prices keep their crashes:
+    `n_splits` holds the sum of the chances that the moves so far were splits.
 
     So too a return that just undoes a recent jump, which shows that the price was
     wrong. `jumps` holds each column's last, as a logarithm, and its count then.
@@ -141,8 +149,12 @@ def _take_out_splits(
         # A fall may be a simple return or a logarithmic one. A rise by half, or by the
         # logarithm of 2, is more often a takeover than a reverse split.
         simple, fell = np.log1p(row[j]) - np.log1p(market), row[j] < market
-        splits[j] = _is_split(simple, deviation, 1.5 if fell else 2.0)
-        splits[j] |= fell and _is_split(row[j] - market, deviation, 2.0)
+        evidence = _evidence(simple, deviation, 1.5 if fell else 2.0)
+        if fell:
+            evidence = max(evidence, _evidence(row[j] - market, deviation, 2.0))
+        odds = evidence * max((n_splits[0] + 0.5) / counts.sum(), _LEAST_SPLIT_RATE)
+        splits[j] = odds > 1
+        n_splits[0] += odds / (1 + odds)
         tolerance = min(3 * deviation, _SPLIT_TOLERANCE)
         recent = counts[j] - jumps[j, 1] <= _LONGEST_BAD_PRICE
         undoes = recent and abs(simple + jumps[j, 0]) < tolerance
@@ -153,14 +165,18 @@ def _take_out_splits(
 
 
 @kernel
-def _is_split(move: float, deviation: float, least_ratio: float) -> bool:
+def _evidence(move: float, deviation: float, least_ratio: float) -> float:
+    """Return how much likelier a move is as a split, under t with 3 degrees."""
     ratio = np.exp(min(abs(move), 50.0))
     nearest = least_ratio if ratio < 1.75 else np.rint(ratio)
     tolerance = min(3 * deviation, _SPLIT_TOLERANCE)
     if nearest < 2:  # bad news often costs about a third
         tolerance /= 2
-    close = abs(np.log(ratio / nearest)) < tolerance
-    return close and abs(move) > _SPLIT_DEVIATIONS * deviation
+    left = np.log(ratio / nearest)
+    if not (abs(left) < tolerance and abs(move) > _SPLIT_DEVIATIONS * deviation):
+        return 0.0
+    likelier = (deviation**2 + move**2) / (deviation**2 + left**2)
+    return float(min(likelier, 1e9) ** 2 * (_THREE_FOR_TWO if nearest < 2 else 1.0))
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Each asset on its own: its mean, its variance, and how well these are known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +31,7 @@ _LEAST_LOG_SPREAD = 0.25  # the variance of log variances, even among like asset
     idle="p",
     signed="p",
     variances="p",
+    n_splits="one",
 )
 @dataclass(frozen=True, eq=False)
 class Assets:
@@ -51,6 +52,8 @@ class Assets:
     signed : ndarray of bool, shape (p,)
         Whether a negative fraction has shown that the column may hold returns.
     variances : Variances
+    n_splits : ndarray of shape (1,)
+        The number of splits so far, each counted by its chance.
     """
 
     means: FloatArray
@@ -61,6 +64,7 @@ class Assets:
     idle: IntArray
     signed: BoolArray
     variances: Variances
+    n_splits: FloatArray = field(default_factory=lambda: np.zeros(1))
 
     @classmethod
     def start(cls, p: int) -> Self:
@@ -79,7 +83,7 @@ class Assets:
         """Return the state with the other's columns after its own."""
         pairs = zip(self._quotes, other._quotes, strict=True)
         parts: list[Any] = [np.concatenate(pair) for pair in pairs]
-        parts.append(self.variances.joined(other.variances))
+        parts += [self.variances.joined(other.variances), self.n_splits]
         return type(self)(*parts)
 
     @property
@@ -103,7 +107,8 @@ class Assets:
     ) -> tuple[FloatArray, FloatArray]:
         """Take in rows and mark their `splits`; return the kernel's other arrays."""
         Z, weights = np.empty(X.shape), np.empty(len(X))
-        standardize(plain(X), self._quotes, self.variances.state, Z, weights, splits)
+        known = self._quotes, self.variances.state, self.n_splits
+        standardize(plain(X), *known, Z, weights, splits)
         return Z, weights
 
     def quoted_lately(self) -> BoolArray:
