@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.linalg import solve
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from benchmarks.accuracy_auto import (
     factors,
@@ -74,6 +74,22 @@ def test_the_weights_follow_the_structure_and_can_be_reused():
 def test_chance_correlations_among_many_columns_earn_no_weight():
     X = gaussian(60, 3, 1) @ gaussian(3, 3000, 2) + gaussian(60, 3000)
     assert Blend().fit(X).weights_["sparse_factor"] < 0.05
+
+
+def test_where_the_parts_agree_the_sparse_one_stands_alone():
+    X = draw(2000, factors(600, np.random.default_rng(0)))
+    model = Blend().fit(X)
+    assert model.weights_["sparse_factor"] == 1
+    spectral = Blend({"spectral": 1.0}).fit(X)
+    assert abs(model.score(X) - spectral.score(X)) < 1e-3 * X.shape[1]
+
+
+@pytest.mark.parametrize("shape", [(2600, 600), (600, 2600)])
+def test_threads_change_no_bit_of_a_large_fit(shape):
+    X = with_gaps(gaussian(*shape) + gaussian(shape[0], 1, 1), 0.02 * (shape[0] == 600))
+    weights = {"spectral": 0.5, "sparse_factor": 0.5}
+    one, two = (Blend(weights, n_jobs).fit(X).scatter_ for n_jobs in (1, 2))
+    assert_array_equal(one @ np.ones(shape[1]), two @ np.ones(shape[1]))
 
 
 def test_candidates_are_scored_by_the_normal_deviance():

@@ -23,7 +23,7 @@ _WIDEST_FOR_LINEAR = 64
 # A fold of a large table says more, so folds are scored up to about this much work.
 _TUNING_WORK = 6e6
 # Differences in total deviance of about this size are put down to chance.
-_TEMPERATURE = 20
+_TEMPERATURE = 14
 # The parts agree if no weights move a column's total deviance by this much, which is a
 # quarter of what it costs to estimate its mean and variance.
 _AGREEMENT = 0.5
@@ -56,7 +56,7 @@ def tune_weights(whole: Parts) -> Weights:
     )
     # Every fifth row, so that a column that starts late has rows on both sides.
     splits = interleaved_folds(len(whole.sample), N_FOLDS)
-    splits = splits[: math.ceil(_TUNING_WORK / (n * p * (p + 100)))]
+    splits = splits[: math.ceil(_TUNING_WORK / (n * p * (p + 100) + p**3))]
     deviances = np.mean([_deviances(whole, candidates, each) for each in splits], 0)
     # Of parts that agree beyond chance, take the smallest to hold and quickest to fit.
     if n * np.ptp(deviances) < _AGREEMENT * min(p, TILE) - 2 * min(p, TILE) ** 0.5:
