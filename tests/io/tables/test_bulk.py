@@ -31,6 +31,16 @@ def test_a_large_file_is_not_read_line_by_line(monkeypatch, separator, decimal, 
     assert max(sizes) < len(rows) / 5
 
 
+@pytest.mark.parametrize("mark", ["?", ".", "NA"])
+def test_one_mark_for_empty_does_not_slow_a_large_file(monkeypatch, mark):
+    X = gaussian(3000, 8)
+    X[1500, 3] = np.nan
+    monkeypatch.setenv("SIGMAHAT_MEMORY_GB", "0.003")  # too little to read by lines
+    table = read(pd.DataFrame(X).add_prefix("x").to_csv(na_rep=mark))
+    assert_array_equal(table.values, X)
+    assert (f"Read {mark!r} as empty, in 1 cell" in said(table)) == (mark != "NA")
+
+
 def outcome(text, **options):
     try:
         table = read(text, **options)
@@ -49,6 +59,7 @@ LATE_LINES += ["2030-01-01,x,2", "2030-01-01,,", "2030-01-01, 1 ,NA", "Rows:,3,"
 LATE_LINES += ['2030-01-01,"1,5",2', "2030-01-01,5%,2", "date,a,b", "# end,1,2"]
 LATE_LINES += ["\nNext\ndate,a,b\n2030-01-01,1,2", '2030-01-01,1"5,2', "x,1,2"]
 LATE_LINES += ["2030-01-01,1'234,2", "2030-01-01,1·234,2", "2030-01-01,1·5,2"]
+LATE_LINES += ["2030-01-01,?,2", "2030-01-01,-,·", "x,?,", "x, , ", "-,-,-", "-----"]
 
 
 @pytest.mark.parametrize(
@@ -91,6 +102,7 @@ COLUMNS = {
     "y": with_gaps(gaussian(N, 1, seed=1))[:, 0].round(3),
 }
 STRAYS = ["NA", "", "null", "n/a", "-", "nan", " 7 ", "007", "x", "1e5", "+5", "#N/A"]
+STRAYS += ["?", ".", " ", "None", "#DIV/0!"]
 
 
 @st.composite

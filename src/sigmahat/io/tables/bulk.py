@@ -56,6 +56,7 @@ def _read_between(
         has_header=False,
         separator=ends.separator,
     )
+    read_text = partial(read, schema={str(j): pl.String for j in range(len(plain))})
 
     def spell(series: list[pl.Series], lines: IntArray) -> list[pl.Series]:
         """Read again, as text, what became a number or may have been the word NA."""
@@ -64,17 +65,21 @@ def _read_between(
         ]
         if not lost:
             return series
-        schema = {str(j): pl.String for j in range(len(plain))}
-        text = read(schema=schema, columns=sorted(map(int, lost)))[lines - first]
+        text = read_text(columns=sorted(map(int, lost)))[lines - first]
         return [text.get_column(s.name, default=s) for s in series]
 
     nulls = [*_COMMON_EMPTY, *form.na_values]
     nulls = nulls if plain.any() and cells.text.is_in(nulls).any() else []
-    columns = read(
+    read_numbers = partial(
+        read,
         decimal_comma=decimal == ",",
         schema={str(j): pl.Float64 if it else pl.String for j, it in enumerate(plain)},
         null_values=nulls or None,
-    ).get_columns()
+    )
+    try:
+        columns = read_numbers().get_columns()
+    except pl.exceptions.ComputeError:
+        columns = _with_odd_empties(read_text(), read_numbers(ignore_errors=True), form)
     n = len(columns[0])
     lines, written = first + np.arange(n), np.flatnonzero(~plain).tolist()
     for j, text in zip(
@@ -94,6 +99,17 @@ def _read_between(
         ends = read_by_lines(head + tail, form, gap=(n_head, n - len(ends.lines)))
     decimal = decimal if plain.any() else None
     return replace(ends, columns=columns, lines=lines, decimal=decimal, spell=spell)
+
+
+def _with_odd_empties(
+    text: pl.DataFrame, numbers: pl.DataFrame, form: Format
+) -> list[pl.Series]:
+    """Return as text the columns with a mark for empty, such as ?, among numbers."""
+    odd = {c.name: c.filter(numbers[c.name].is_null()).drop_nulls() for c in text}
+    cells = Cells.of(pl.concat(odd.values()).unique(), form.na_values)
+    if not (cells.empty & cells.matching(".")).all():
+        raise FileFormatError("A line may be a remark, or hold a stray word.")
+    return [text[c.name] if len(odd[c.name]) else c for c in numbers]
 
 
 def _proven_decimal(cells: Cells, separator: str) -> str | None:

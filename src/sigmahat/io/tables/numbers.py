@@ -72,8 +72,11 @@ class _Block:
     def _shaped(self, flags: BoolArray) -> BoolArray:
         return flags.reshape(len(self.columns), -1)
 
-    def _having(self, pattern: str) -> BoolArray:
-        return self._shaped(self.cells.matching(pattern))
+    def _having(self, among: BoolArray, pattern: str) -> BoolArray:
+        """Mark the cells `among` some that hold a pattern."""
+        if not among.any():
+            return among.copy()
+        return among & self._shaped(self.cells.matching(pattern))
 
     def _first(self, mask: BoolArray) -> str:
         k, row = np.unravel_index(mask.argmax(), mask.shape)
@@ -83,14 +86,14 @@ class _Block:
         """Return the mark that the numbers prove, or else the separator implies."""
         point, comma = map(self._shaped, [self.cells.with_point, self.cells.with_comma])
         if self.sheet.separator == ",":  # where 10.100.200.300 proves nothing
-            comma = comma & (point | self._having(","))
+            comma = (comma & point) | self._having(comma, ",")
         for_point, for_comma = (point & ~comma).sum(), (comma & ~point).sum()
         if for_point or for_comma:
             return "." if for_point >= for_comma else ","
         # Every number is now whole or like 1.234, which may be a thousand times more.
         usual = "," if self.sheet.separator == ";" else "."
-        marked = point & self._having(f"[{usual}]")
-        doubtful = point & self._having(f"[{_OTHER_MARK[usual]}]")
+        marked = self._having(point, f"[{usual}]")
+        doubtful = self._having(point, f"[{_OTHER_MARK[usual]}]")
         if self.sheet.separator not in (",", ";"):
             doubtful |= marked & (point & ~marked).any(axis=1, keepdims=True)
         if doubtful.any():
@@ -101,10 +104,11 @@ class _Block:
         """Refuse 1,234 among decimals such as 1.5: it may be a slip for 1.234."""
         valid = self.cells.with_point if decimal == "." else self.cells.with_comma
         either = self._shaped(self.cells.with_point & self.cells.with_comma)
-        grouped = self._shaped(valid) & self._having(f"[{_OTHER_MARK[decimal]}]")
-        if (grouped & ~either).any():  # 1,234.5 or 1,234,567 shows the file's habit
+        grouped = self._having(self._shaped(valid), f"[{_OTHER_MARK[decimal]}]")
+        # 1,234.5 or 1,234,567 shows the file's habit.
+        if not grouped.any() or (grouped & ~either).any():
             return
-        fractional = self._shaped(valid) & self._having(f"[{decimal}]")
+        fractional = self._having(self._shaped(valid), f"[{decimal}]")
         if (doubtful := grouped & fractional.any(axis=1, keepdims=True)).any():
             raise self._ambiguous(doubtful)
 
@@ -120,7 +124,7 @@ class _Block:
         number = ~np.isnan(values)
         other = ~number & ~self._shaped(self.cells.empty)
         is_text = np.count_nonzero(other, axis=1) > 0
-        has_digits = (number | self._having("[0-9]")).any(axis=1)
+        has_digits = (number | self._having(other, "[0-9]")).any(axis=1)
         for k in np.flatnonzero(is_text & has_digits).tolist():
             self._check_is_text(k, number, other)
         values[is_text] = np.nan
@@ -144,11 +148,11 @@ class _Block:
             )
 
     def _check_one_unit(self, number: BoolArray, values: FloatArray) -> None:
-        signed = number & self._having(f"[%{CURRENCY}]")
+        signed = self._having(number, f"[%{CURRENCY}]")
         if not signed.any():
             return
         for unit in f"%{CURRENCY}":
-            marked = signed & self._having(f"[{unit}]")
+            marked = self._having(signed, f"[{unit}]")
             # A bare 5 beside 5% may mean either; beside $5 it can only be dollars.
             rivals = (number & (values != 0) if unit == "%" else signed) & ~marked
             rivals &= marked.any(axis=1, keepdims=True)
@@ -170,7 +174,7 @@ class _Block:
             ("currency", f"[{CURRENCY}]", "a currency sign"),
             ("brackets", "[(]", "brackets, as negative"),
         ]:
-            if (found := number & self._having(pattern)).any():
+            if (found := self._having(number, pattern)).any():
                 amount = counted(found.sum(), "number")
                 message = f"Read {amount} with {reading}, from {self._first(found)}."
                 notes.append(Note(kind, message))
