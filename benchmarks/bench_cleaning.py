@@ -2,6 +2,7 @@
 
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -57,7 +58,16 @@ def novelty(count, n=100_000, p=30):
     yield Result("One row, by that model saved and loaded", one_row, also="limit: 1 ms")
 
 
+def threads(n, p):
+    X = with_gaps(groups(n, p, 3))
+    fills = (partial(sh.Cleaner(n_jobs=k).fit_transform, X) for k in (1, 2))
+    one, two = (seconds(fill, wall=True) for fill in fills)
+    return Result(f"Cleaner ({n}, {p}), two threads", two, "one thread", one, 1.6)
+
+
 def run():
+    yield threads(200_000, 60)
+    yield threads(1_000_000, 10)
     for count in 1, 12:
         yield filling(3000, 36, count)
         yield filling(50_000, 30, count)

@@ -50,6 +50,12 @@ def run():
     )
     days = timed(lambda: [model.partial_fit(row[None]) for row in X[-60:]])[0]
     yield Result("the same, one more day, on average", days / 60)
+    for shape in (2500, 1500), (5000, 500):
+        X = 0.01 * ragged(*shape, 5, noise=1.5, lives=(0.5, 1.5), overhang=0.5)
+        one, two = (
+            seconds(partial(sh.Forecast(n_jobs=n).fit, X), wall=True) for n in (1, 2)
+        )
+        yield Result(f"fit, {shape}, ragged, two threads", two, "one thread", one, 1.6)
 
 
 def market(name):
