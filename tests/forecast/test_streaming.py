@@ -126,3 +126,9 @@ def test_the_window_moves_alike_past_its_full_length_however_the_rows_arrive():
     for rows in np.split(X, [995, 1003, 1010, 1250]):
         model = pickle.loads(pickle.dumps(model.partial_fit(rows)))
     assert_array_equal(model.covariance_, sh.Forecast().fit(X).covariance_)
+
+
+def test_the_memory_budget_counts_the_window(monkeypatch):
+    monkeypatch.setenv("SIGMAHAT_MEMORY_GB", "0.01")  # four times the table
+    with pytest.raises(errors.SigmahatError, match="Forecast on 300 rows"):
+        sh.Forecast().fit(market(300, 1000)[0])

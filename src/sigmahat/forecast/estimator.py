@@ -8,18 +8,24 @@ import numpy as np
 
 from sigmahat._core.base import CovarianceEstimator
 from sigmahat._core.sample import Sample
-from sigmahat._core.table import Footprint
 from sigmahat._data.columns import usable_columns
 from sigmahat._data.labels import Labels, Table
 from sigmahat._data.returns import warn_of_prices
 from sigmahat._support.blas import serial_blas
-from sigmahat._support.checks import check_integer, check_rows, check_varying, positions
+from sigmahat._support.checks import (
+    check_integer,
+    check_memory,
+    check_rows,
+    check_varying,
+    positions,
+)
 from sigmahat._support.notes import Note, counted
 from sigmahat._support.stored import stored
 from sigmahat._support.types import BoolArray, FloatArray, TableLike
 from sigmahat.exceptions import ParameterError
 from sigmahat.forecast.order import check_order
 from sigmahat.forecast.stream import Stream
+from sigmahat.forecast.window import LENGTH
 from sigmahat.matrix import Estimate
 
 
@@ -67,14 +73,19 @@ class Forecast(CovarianceEstimator):
     True
     """
 
-    _footprint = Footprint(tables=1.5)
-
     def __init__(self, horizon: int = 1, *, n_jobs: int | None = None) -> None:
         self.horizon = horizon
         self.n_jobs = n_jobs
 
     def _check_table(self, X: FloatArray) -> None:
         """Accept any rows: a stream may start with one, and with assets yet to list."""
+
+    def _check_memory(self, sample: Sample) -> None:
+        n, p = sample.values.shape
+        # The window as it moves, and the roots of those that wait for their links.
+        rows = n / 2 + 6 * min(n, LENGTH)
+        work = f"Forecast on {n:,} rows of {p:,} columns"
+        check_memory(8 * rows * p, work, "Use fewer columns")
 
     def _estimate(self, sample: Sample) -> Estimate:
         X, horizon = sample.values, self._checked_horizon()

@@ -13,11 +13,11 @@ from sigmahat.forecast.basis import Basis, Rows, draft_basis
 # The basis is found again after each block of rows, and its links, which cost far
 # more, after every few blocks. Blocks are counted from the first row, so the way in
 # which the rows arrive changes nothing.
-BLOCK, _LENGTH, BLOCKS_PER_LINKS = 10, 1000, 6
+BLOCK, LENGTH, BLOCKS_PER_LINKS = 10, 1000, 6
 _MANY_MEMBERS = 1000  # past which both are found half as often
 _SPARE_ROWS = 20 * BLOCK  # for the window to move into, so that it is seldom copied
 # A row's weight by its age, oldest first: half for the last months, half for years.
-_DECAYS = 0.5 ** (np.arange(_LENGTH)[::-1, None] / np.array([100, 800]))
+_DECAYS = 0.5 ** (np.arange(LENGTH)[::-1, None] / np.array([100, 800]))
 _AGEING = (_DECAYS / _DECAYS.sum(axis=0)).mean(axis=1)
 
 
@@ -89,11 +89,12 @@ class Window:
         """Make room for a block. `_rest` is the arrays, and then their spare rows."""
         size = len(self.weights)
         if not self._rest or len(self._rest[0]) == size:
+            spare = min(size, _SPARE_ROWS)
             self._rest = [
-                np.concatenate([it, np.zeros((_SPARE_ROWS, *it.shape[1:]), it.dtype)])
+                np.concatenate([it, np.zeros((spare, *it.shape[1:]), it.dtype)])
                 for it in (self.standardized, self.quoted, self.weights)
             ]
-        if size == _LENGTH:
+        if size == LENGTH:
             self._rest = [it[BLOCK:] for it in self._rest]
-        size = min(size + BLOCK, _LENGTH)
+        size = min(size + BLOCK, LENGTH)
         self.standardized, self.quoted, self.weights = (it[:size] for it in self._rest)
