@@ -30,7 +30,9 @@ CORNER = 3000, 300
 def importing(source):
     if not (source / "sigmahat").is_dir():  # or the installed package would be timed
         raise FileNotFoundError(source / "sigmahat")
-    return os.environ | {"PYTHONPATH": str(source), "LOKY_MAX_CPU_COUNT": "1"}
+    # As in an installed package, Python's byte code is cached.
+    settings = {"LOKY_MAX_CPU_COUNT": "1", "PYTHONDONTWRITEBYTECODE": ""}
+    return os.environ | settings | {"PYTHONPATH": str(source)}
 
 
 def table(n, p):
@@ -57,7 +59,7 @@ def fit_seconds(source, name, X):
     return python_seconds(sys.executable, setup, f"{fit}(X)", X, env=env)[0]
 
 
-def command_seconds(source, X):
+def command_seconds(source, X, names=None, dates=None):
     with tempfile.TemporaryDirectory() as folder:
 
         def fit(name):
@@ -65,10 +67,11 @@ def command_seconds(source, X):
             options = {"cwd": folder, "env": importing(source), "capture_output": True}
             subprocess.run([*command, "--out", name], check=True, **options)
 
-        for name, values in [("corner", X[::8, : CORNER[1]]), ("whole", X)]:
-            pl.DataFrame(values, orient="row").fill_nan(None).write_csv(
-                Path(folder, f"{name}.csv"), float_precision=6
-            )
+        whole = pl.DataFrame(X, names, orient="row").fill_nan(None)
+        if dates:
+            whole.insert_column(0, pl.Series("date", dates))
+        for name, frame in [("corner", whole[::8, : CORNER[1]]), ("whole", whole)]:
+            frame.write_csv(Path(folder, f"{name}.csv"), float_precision=6)
         fit("corner")
         return seconds(lambda: fit("whole"), wall=True, warm=False)
 
@@ -98,9 +101,17 @@ def estimators():
 
 
 def commands():
-    X = ragged(table(833, 1000))
-    ours, theirs = command_seconds(OURS, X), THEIRS and command_seconds(THEIRS, X)
-    yield Result(f"sigmahat fit {X.shape}, ragged", ours, "older release", theirs, 10)
+    X = table(833, 1000)
+    market = sh.simulate.market(*X.shape, n_bad_cells=X.shape[1] // 20)
+    for kind, *content in [
+        ("ragged", ragged(X)),
+        ("lives of any length", sh.simulate.with_entry_and_exit(X)),
+        ("dated stocks", market.values, market.labels.columns, market.labels.rows),
+    ]:
+        ours = command_seconds(OURS, *content)
+        theirs = THEIRS and command_seconds(THEIRS, *content)
+        work = f"sigmahat fit {X.shape}, {kind}"
+        yield Result(work, ours, "older release", theirs, 10)
     X = table(2500, 3000)
     ours, whole = command_seconds(OURS, ragged(X)), command_seconds(OURS, X)
     work = f"sigmahat fit {X.shape}, ragged"
