@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sigmahat._support.parallel import allowing_threads, thread_map
-from sigmahat._support.products import cross_product, product
+from sigmahat._support.products import cross_product, elementwise, product
 from tests.data import gaussian
 
 
@@ -32,6 +32,13 @@ def test_a_cross_product_is_symmetric_on_any_number_of_threads(shape):
     found = on_one_and_two_threads(cross_product, Y)
     assert_allclose(found, np.dot(Y.T, Y), atol=1e-10)
     assert_array_equal(found, found.T)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_an_elementwise_operation_broadcasts_in_either_layout(order):
+    table, scales = np.asarray(gaussian(1501, 1201), order=order), gaussian(1, 1201)[0]
+    found = on_one_and_two_threads(elementwise, np.divide, table, scales)
+    assert_array_equal(found, table / scales)
 
 
 def test_threads_start_only_where_they_are_allowed():

@@ -81,12 +81,13 @@ def elementwise(
     seconds = table.size * _SECONDS_PER_CELL
     if seconds < _WORTH_TILING * _SECONDS_PER_MULTIPLICATION:
         return np.asarray(operation(table, other, out))
-    result = np.empty_like(table) if out is None else out
+    result = np.empty_like(table, float) if out is None else out
     other = np.broadcast_to(other, table.shape)
-    runs = _runs(len(table), _MOST_BANDS)
-    thread_map(
-        lambda run: operation(table[run], other[run], result[run]), runs, seconds
-    )
+    # Each band is to be one stretch of memory.
+    turned = np.isfortran(result)
+    left, right, into = (a.T if turned else a for a in (table, other, result))
+    runs = _runs(len(left), _MOST_BANDS)
+    thread_map(lambda run: operation(left[run], right[run], into[run]), runs, seconds)
     return result
 
 

@@ -99,7 +99,7 @@ class Diagonal(Scatter):
     @by_label
     def solve(self, right: FloatArray) -> FloatArray:
         check_varying(self.variances)
-        return (right.T / self.variances).T
+        return elementwise(np.divide, right.T, self.variances).T
 
     def logdet(self) -> float:
         check_varying(self.variances)

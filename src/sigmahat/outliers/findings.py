@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from sigmahat._core.sample import Sample
+from sigmahat._support.blas import serial_blas
 from sigmahat._support.caching import cached_property
 from sigmahat._support.checks import check_rows, check_varying, within
 from sigmahat._support.extremes import empty_rows, extremes
@@ -114,6 +115,7 @@ class Findings:
         return self._per_row(lambda found: found.errors[1], False)
 
     @cached_property
+    @serial_blas()
     def cells(self) -> Cells:
         """The suspect cells, some of which are errors."""
         layout = Layout(self.layout.columns, self.groups)
@@ -155,6 +157,7 @@ class Findings:
         models = tuple(part.inspection.error_model for part in self.parts)
         return Finder(self.layout, models, self.index, self.cells, self.gross)
 
+    @serial_blas()
     def _per_row(self, figure: Callable[[Inspection], Any], fill: Any) -> Any:
         if self.groups is None and len(self.parts[0].rows) == len(self.sample):
             return figure(self.parts[0].inspection)
@@ -180,6 +183,7 @@ def emptied(X: FloatArray, errors: BoolArray) -> FloatArray:
     return trusted
 
 
+@serial_blas()  # whose idle threads would spin on the cores that ours need
 def _inspect(X: FloatArray, rows: IntArray, settings: Settings) -> Part:
     """Inspect the columns that vary, in the rows that hold any of their values."""
     margins, columns = Margins.of(X), np.arange(X.shape[1])
