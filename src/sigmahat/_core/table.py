@@ -156,7 +156,8 @@ class TableEstimator(BaseEstimator):
 
     def _read(self, X: TableLike, any_order: bool = False) -> tuple[FloatArray, Labels]:
         largest = np.inf if self._accepts_huge else LARGEST
-        return read_matrix(X, largest=largest, any_order=any_order)
+        with self._threads():
+            return read_matrix(X, largest=largest, any_order=any_order)
 
     def _checked(self, sample: Sample) -> Sample:
         """Return the sample as this estimator takes it, or refuse it."""

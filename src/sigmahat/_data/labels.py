@@ -1,6 +1,5 @@
 """Labels come off here on the way in, and go back on here on the way out."""
 
-import math
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.stable.v2.dependencies import is_pandas_dataframe, is_polars_dataframe
 
-from sigmahat._support.extremes import largest_size
+from sigmahat._support.extremes import size_bound
 from sigmahat._support.notes import Note, listed
 from sigmahat._support.stored import stored
 from sigmahat._support.types import FloatArray, TableLike
@@ -176,7 +175,7 @@ def read_array(
     if values.dtype != np.float64 or not (values.flags.c_contiguous or stays):
         with labels.naming_errors():
             values = _to_float(values)
-    if _bound(values) >= largest:
+    if size_bound(values, LARGEST) >= largest:
         with labels.naming_errors():
             _refuse_huge(values, largest)
     return values, labels
@@ -206,7 +205,7 @@ def check_observations(values: FloatArray, labels: Labels) -> None:
 
 def clip_huge(X: FloatArray) -> FloatArray:
     """Return X with any value whose square would overflow moved in to `LARGEST`."""
-    return X.clip(-LARGEST, LARGEST) if _bound(X) > LARGEST else X
+    return X.clip(-LARGEST, LARGEST) if size_bound(X, LARGEST) > LARGEST else X
 
 
 def check_huge_are_outliers(X: FloatArray) -> None:
@@ -295,15 +294,6 @@ def _is_number(cell: Any) -> bool:
     except (TypeError, ValueError):
         return False
     return True
-
-
-def _bound(values: FloatArray) -> float:
-    """Return a bound on the size of the values, which is exact from `LARGEST` up."""
-    cells = values.ravel("K")
-    # One product clears a table with no empty, infinite or huge cell.
-    if (norm := math.sqrt(np.vdot(cells, cells))) < LARGEST:
-        return norm
-    return largest_size(values)
 
 
 def _refuse_huge(values: FloatArray, largest: float) -> None:

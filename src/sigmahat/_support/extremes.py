@@ -1,9 +1,14 @@
 """The ends of each column, and the rows with no values, fast in a narrow table too."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import numpy as np
 
 from sigmahat._support.parallel import thread_map
 from sigmahat._support.types import BoolArray, FloatArray
+
+Result = TypeVar("Result")
 
 # So many cells are still in the cache when their second end is sought.
 _RUN_CELLS = 2**19
@@ -13,8 +18,7 @@ def extremes(X: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Return each column's least and greatest value; NaN for an empty column."""
     if X.size <= _RUN_CELLS:
         return _extremes(X)
-    runs = np.array_split(X, min(len(X), 1 + X.size // _RUN_CELLS))
-    lows, highs = zip(*thread_map(_extremes, runs, 1e-9 * X.size), strict=True)
+    lows, highs = zip(*_by_runs(_extremes, X), strict=True)
     return np.fmin.reduce(lows), np.fmax.reduce(highs)
 
 
@@ -31,16 +35,16 @@ def _extremes(X: FloatArray) -> tuple[FloatArray, FloatArray]:
     return low, high
 
 
-def largest_size(X: FloatArray) -> float:
-    """Return the greatest absolute value in an array of any shape, or 0."""
-    cells = X.ravel("K")
+def size_bound(X: FloatArray, exact_from: float) -> float:
+    """Return a bound on the absolute values in an array of any shape."""
 
-    def in_run(first: int) -> float:
-        run = cells[first : first + _RUN_CELLS]
+    def in_run(run: FloatArray) -> float:
+        # One product clears a run with no empty, infinite or huge cell.
+        if (norm := np.sqrt(np.vdot(run, run))) < exact_from:
+            return float(norm)
         return max(-np.fmin.reduce(run, initial=0), np.fmax.reduce(run, initial=0))
 
-    firsts = range(0, X.size, _RUN_CELLS)
-    return float(max(thread_map(in_run, firsts, 1e-9 * X.size), default=0))
+    return float(max(_by_runs(in_run, X.ravel("K"))))
 
 
 def widths(X: FloatArray) -> FloatArray:
@@ -51,6 +55,17 @@ def widths(X: FloatArray) -> FloatArray:
 
 def empty_rows(X: FloatArray) -> BoolArray:
     """Mark the rows that have no values."""
+    return np.concatenate(_by_runs(_empty_rows, X))
+
+
+def _empty_rows(X: FloatArray) -> BoolArray:
     empty = np.isnan(X[:, 0]) & np.isnan(X[:, -1])
     empty[empty] = np.isnan(X[empty]).all(axis=1)
     return empty
+
+
+def _by_runs(function: Callable[[FloatArray], Result], X: FloatArray) -> list[Result]:
+    if X.size <= _RUN_CELLS:
+        return [function(X)]
+    runs = np.array_split(X, min(len(X), 1 + X.size // _RUN_CELLS))
+    return thread_map(function, runs, 1e-9 * X.size)

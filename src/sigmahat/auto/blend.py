@@ -2,13 +2,11 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from sigmahat._core.base import CovarianceEstimator
 from sigmahat._core.ranges import within_range
 from sigmahat._core.sample import Sample
 from sigmahat._support.blas import serial_blas
-from sigmahat._support.checks import check_varying, has_gaps
+from sigmahat._support.checks import check_varying
 from sigmahat._support.extremes import widths
 from sigmahat._support.notes import Note, counted
 from sigmahat._support.types import FloatArray
@@ -22,6 +20,7 @@ from sigmahat.estimators.incomplete.algorithm import Fit, column_moments, fit_em
 from sigmahat.estimators.pilot.overlap import note_thin_pairs
 from sigmahat.matrix import Dense, Diagonal, Estimate
 from sigmahat.matrix.cholesky import to_correlation
+from sigmahat.matrix.gaps import count_empty
 
 # With so many rows per column, no shrinkage could gain 0.001 a cell in log-likelihood.
 _VERY_TALL = 300
@@ -112,9 +111,8 @@ def _blend_note(weights: Weights, parts: Parts, share: float) -> Note:
 
 
 def _gap_notes(X: FloatArray) -> tuple[Note, ...]:
-    if not has_gaps(X):
+    if not (count := int(count_empty(X).sum())):
         return ()
-    count = int(np.count_nonzero(np.isnan(X)))
     text = (
         f"For the fit only, predicted {counted(count, 'empty cell')} "
         f"({100 * count / X.size:.2g}% of all) from the rest of the row, and allowed "

@@ -9,6 +9,7 @@ from sigmahat._core.sample import Sample
 from sigmahat._support.extremes import empty_rows, extremes
 from sigmahat._support.notes import Note, counted
 from sigmahat._support.types import FloatArray, IntArray
+from sigmahat.matrix.gaps import blocks, copied
 from sigmahat.matrix.moments import centre
 
 
@@ -32,7 +33,7 @@ def without_errors(
     """
     whole = X = sample.values
     if len(cells[0]) or len(gross):
-        X = X.copy()
+        X = copied(X)
         X[cells] = X[gross] = np.nan
     (low, high), notes = extremes(X), []
     if X is not whole and not (low < high).all():
@@ -42,13 +43,23 @@ def without_errors(
         if len(rows):
             notes.append(Note("spared_cells", text, rows=rows, columns=columns))
         low, high = extremes(X)
-    empty, sample = empty_rows(X), sample.with_values(X)
+    empty = empty_rows(X)
     rows, blank = np.flatnonzero(~empty), np.setdiff1d(np.flatnonzero(empty), gross)
     if len(blank):
         text = f"Dropped {counted(len(blank), 'row')} with no values: {{rows}}."
         notes.append(Note("empty_rows", text, rows=blank))
-    left = sample.rows(rows) if empty.any() else sample
-    return Cleaned(left, rows, low, high, tuple(notes))
+    if empty.any():
+        sample = sample.with_values(X[:, :0]).rows(rows)
+        X = X[rows] if X is whole else _closed_up(X, rows)
+    return Cleaned(sample.with_values(X), rows, low, high, tuple(notes))
+
+
+def _closed_up(X: FloatArray, rows: IntArray) -> FloatArray:
+    """Return ``X[rows]``, for ascending rows, in the memory of X."""
+    left = X[: len(rows)]
+    for block in blocks(*left.shape):
+        left[block] = X.take(rows[block], axis=0)
+    return left
 
 
 def _spare(X: FloatArray, whole: FloatArray) -> tuple[IntArray, IntArray]:

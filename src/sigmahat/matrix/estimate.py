@@ -12,6 +12,7 @@ from sigmahat._support.notes import Note
 from sigmahat._support.stored import stored
 from sigmahat._support.types import FloatArray, IntArray
 from sigmahat.matrix.dense import Dense
+from sigmahat.matrix.gaps import count_empty
 from sigmahat.matrix.observed import observed_distances, observed_logdets
 from sigmahat.matrix.padded import Padded
 from sigmahat.matrix.scatter import Scatter
@@ -101,6 +102,4 @@ class Estimate:
 
 def count_observed(X: FloatArray) -> IntArray:
     """Return the number of values in each column."""
-    if has_gaps(X):
-        return len(X) - np.isnan(X).sum(axis=0)
-    return np.full(X.shape[1], len(X))
+    return len(X) - count_empty(X)

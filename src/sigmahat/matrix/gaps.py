@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import csr_array
 
+from sigmahat._support.masks import count_by_row
 from sigmahat._support.parallel import Result, thread_map
 from sigmahat._support.types import BoolArray, FloatArray, IntArray
 
@@ -15,13 +16,26 @@ _SECONDS_PER_CELL = 1e-8  # of a few passes over a block
 
 def blocks(n: int, p: int) -> list[slice]:
     """Return the runs of rows that are worked on at once."""
-    height = max(_BLOCK_CELLS // p, _LEAST_BLOCK_ROWS)
+    height = max(_BLOCK_CELLS // max(p, 1), _LEAST_BLOCK_ROWS)
     return [slice(first, first + height) for first in range(0, n, height)]
 
 
 def by_blocks(function: Callable[[slice], Result], X: FloatArray) -> list[Result]:
     """Apply `function` to each run of the rows of X, on the threads allowed."""
     return thread_map(function, blocks(*X.shape), _SECONDS_PER_CELL * X.size)
+
+
+def copied(X: FloatArray) -> FloatArray:
+    """Return a copy of X. Most of the cost is fresh memory, which threads share."""
+    copy = np.empty(X.shape)
+    by_blocks(lambda rows: np.copyto(copy[rows], X[rows]), X)
+    return copy
+
+
+def count_empty(X: FloatArray) -> IntArray:
+    """Return the number of empty cells in each column."""
+    counts = by_blocks(lambda rows: count_by_row(np.isnan(X[rows]).T), X)
+    return sum(counts, np.zeros(X.shape[1], np.intp))
 
 
 def pattern_keys(empty: BoolArray) -> np.ndarray:

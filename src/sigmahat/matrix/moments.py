@@ -5,6 +5,7 @@ import numpy as np
 from sigmahat._support.checks import has_gaps
 from sigmahat._support.products import elementwise
 from sigmahat._support.types import FloatArray
+from sigmahat.matrix.gaps import count_empty
 
 _CACHED_CELLS = 2**15
 
@@ -87,7 +88,7 @@ def effective_counts(X: FloatArray, weights: FloatArray | None = None) -> FloatA
         size = len(X) if weights is None else effective_size(weights)
         return np.full(X.shape[1], float(size))
     if weights is None:
-        return len(X) - np.isnan(X).sum(axis=0, dtype=np.float64)
+        return len(X) - count_empty(X).astype(np.float64)
     observed = 1.0 - np.isnan(X)
     return kish(weights @ observed, weights**2 @ observed)
 

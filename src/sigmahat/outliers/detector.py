@@ -14,12 +14,13 @@ from sigmahat._support.notes import Note, counted
 from sigmahat._support.stored import stored
 from sigmahat._support.types import BoolArray, FloatArray, IntArray, TableLike
 from sigmahat.exceptions import ParameterError
+from sigmahat.matrix.gaps import copied
 from sigmahat.outliers import account
 from sigmahat.outliers.findings import Findings
 from sigmahat.outliers.flags import Flags, Rows
 from sigmahat.outliers.identity import LEAST_ROWS
 from sigmahat.outliers.laws import discovery_threshold
-from sigmahat.outliers.models import Finder
+from sigmahat.outliers.models import Finder, Scorer
 from sigmahat.outliers.pipeline import Settings
 from sigmahat.outliers.trusted import Trusted
 
@@ -130,19 +131,19 @@ class OutlierDetector(OutlierMixin, TableEstimator):
             )
         with self._sampling(X, groups=groups) as (sample, origin):
             # The cells are judged later, by when the caller's array may have changed.
-            sample = sample.with_values(sample.values.copy())
+            sample = sample.with_values(copied(sample.values))
             settings = Settings(self.tails, self.covariance_estimator)
             self._keep(Findings.of(sample, settings), origin)
         return self
 
     def _keep(self, findings: Findings, origin: Origin) -> None:
         found = self._findings_ = Trusted(findings) if self.novelty else findings
-        scorer = self._scorer_ = found.scorer
-        self.law_, threshold = scorer.models[0].law, self._threshold(scorer.pvalues)
-        self.pvalues_, self.distances_ = scorer.pvalues, scorer.distances
-        self.outliers_, self.support_ = scorer.pvalues <= threshold, found.support
+        scores = found.scorer if isinstance(found, Trusted) else found
+        self.law_, threshold = scores.models[0].law, self._threshold(scores.pvalues)
+        self.pvalues_, self.distances_ = scores.pvalues, scores.distances
+        self.outliers_, self.support_ = scores.pvalues <= threshold, found.support
         self.clusters_ = found.clusters
-        self.heavy_tails_ = any(model.law.heavy for model in scorer.models)
+        self.heavy_tails_ = any(model.law.heavy for model in scores.models)
         self.offset_ = -float(self.law_.critical(threshold))
         self._flagged_ = Rows.of(findings.sample, np.flatnonzero(self.outliers_))
         if isinstance(found, Trusted):
@@ -237,9 +238,17 @@ class OutlierDetector(OutlierMixin, TableEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the fitted table out, all but the rows that `explain` speaks of."""
+        state = dict(super().__getstate__())
         if self.__sklearn_is_fitted__():
-            _ = self._finder_
-        return {k: v for k, v in super().__getstate__().items() if k != "_findings_"}
+            state |= {"_scorer_": self._scorer_, "_finder_": self._finder_}
+        state.pop("_findings_", None)
+        return state
+
+    @property
+    def _scorer_(self) -> Scorer:
+        """As it was stored, or else built when first needed: it hashes every row."""
+        self._check_fitted()
+        return vars(self).get("_scorer_") or self._findings_.scorer
 
     @cached_property
     def _finder_(self) -> Finder:

@@ -24,6 +24,7 @@ from sigmahat.outliers.populations import (
     centres_and_factors,
     within_groups,
 )
+from sigmahat.outliers.rows.model import RowModel
 
 # A known group with fewer rows than this, or than two per column, shares a model.
 _LEAST_FOR_OWN_MODEL = 50
@@ -145,11 +146,16 @@ class Findings:
     def index(self) -> RowIndex:
         return RowIndex.of(index_rows(self.sample.values, self.sample.groups))
 
+    @property
+    def models(self) -> tuple[RowModel, ...]:
+        return tuple(part.inspection.row_model for part in self.parts)
+
     @cached_property
     def scorer(self) -> Scorer:
         """What gives any rows their distances and p-values."""
-        models = tuple(part.inspection.row_model for part in self.parts)
-        return Scorer(self.layout, models, self.index, self.distances, self.pvalues)
+        return Scorer(
+            self.layout, self.models, self.index, self.distances, self.pvalues
+        )
 
     @cached_property
     def finder(self) -> Finder:

@@ -87,7 +87,8 @@ class Margins:
     @classmethod
     def of(cls, X: FloatArray) -> Self:
         """Sort each column once."""
-        width = max(1 + min(X.shape[1] // 16, 7), 2**17 // len(X))
+        # Eight columns fill a line of the cache, but threads need tasks to share.
+        width = max(1 + min(X.shape[1] // 8, 7), 2**17 // len(X))
         spans = [slice(first, first + width) for first in range(0, X.shape[1], width)]
         parts = thread_map(lambda span: _measure(X[:, span]), spans, 1e-8 * X.size)
         figures = parts[0] if len(parts) == 1 else np.hstack(parts)

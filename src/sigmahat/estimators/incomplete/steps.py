@@ -17,7 +17,7 @@ from sigmahat.matrix.conditional import (
     outer_rows,
     with_ones,
 )
-from sigmahat.matrix.gaps import Gaps, blocks
+from sigmahat.matrix.gaps import Gaps, blocks, by_blocks
 
 # This share of each variance joins the nugget, so that collinear columns have a law
 # whose inverse keeps half of its digits.
@@ -74,17 +74,20 @@ class DenseSteps:
         self.origin, self.nugget = origin, nugget
         p = X.shape[1]
         self.complete = Moments(0.0, np.zeros(p), np.zeros((p, p)), 0.0)
-        whole = ~np.isnan(X @ np.ones(p)) & normal
-        for sums in parallel_stream(
+        sums = np.concatenate(by_blocks(lambda rows: X[rows] @ np.ones(p), X))
+        whole = ~np.isnan(sums)
+        # To set a few rows apart is not worth a copy of the others.
+        whole &= normal and 4 * np.count_nonzero(whole) > len(X)
+        for moments in parallel_stream(
             _complete_sums,
             blocks(*X.shape) if whole.any() else [],
             *(X, weights, origin, whole),
             seconds=SECONDS_PER_CELL * p * np.count_nonzero(whole),
         ):
-            self.complete = self.complete.plus(sums)
-        self.X, self.weights = (
-            (X[~whole], weights[~whole]) if whole.any() else (X, weights)
-        )
+            self.complete = self.complete.plus(moments)
+        rest = ~whole if whole.any() else slice(None)
+        self.X: FloatArray = X[rest]
+        self.weights: FloatArray = weights[rest]
 
     def __call__(self, location: FloatArray, scatter: Scatter, df: float) -> Step:
         law, distances = DenseLaw(scatter), [np.empty(0)]

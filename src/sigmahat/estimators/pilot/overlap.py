@@ -6,6 +6,7 @@ import numpy as np
 
 from sigmahat._support.notes import Note
 from sigmahat._support.types import BoolArray, FloatArray
+from sigmahat.matrix.gaps import count_empty
 from sigmahat.matrix.moments import kish
 
 # Among more short columns than this, the pairs that never meet are too many to list.
@@ -29,12 +30,11 @@ def shared_rows(X: FloatArray, weights: FloatArray | None = None) -> FloatArray:
 
 def note_thin_pairs(X: FloatArray) -> tuple[Note, ...]:
     """Name the pairs whose correlation a likelihood fit has barely seen."""
-    empty, least = np.isnan(X), least_overlap(len(X))
-    lacking = empty.sum(axis=0)
+    lacking, least = count_empty(X), least_overlap(len(X))
     columns = np.flatnonzero(len(X) - lacking - lacking.max() < least)
     if not 1 < len(columns) <= _MOST_COMPARED:
         return ()
-    observed = (~empty[:, columns]).astype(np.float32)
+    observed = (~np.isnan(X[:, columns])).astype(np.float32)
     shared = observed.T @ observed
     thin = np.triu(shared < least, 1)
     if not thin.any():
