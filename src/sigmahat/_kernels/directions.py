@@ -1,9 +1,8 @@
 """Standardised rows along directions that were chosen before the rows were seen."""
 
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sigmahat._kernels.experts import State, improve_weights, observe, predict_next
 from sigmahat._kernels.jit import kernel, reordering_kernel
@@ -14,9 +13,8 @@ CORRELATION_HALF_LIVES = np.array([20.0, 100.0])
 _RATES = 1 - 0.5 ** (1 / CORRELATION_HALF_LIVES)
 PRIOR_WEIGHT, _PRIOR_FORCE = 0.15, 3.0
 _MOST_WEIGHT = 0.9  # of those together; the rest keeps the sum positive definite
-_CLIP = 4.0  # deviations, past which a value would decide a correlation alone
+CLIP = 4.0  # deviations, past which a value would decide a correlation alone
 _LEAST_SQUARE = 1e-4  # so that a copied column leaves an inverse
-_PRIOR_BETA_ROWS = 20.0  # the force of the belief that a young asset is typical
 _MOST_LEVEL_SHARE = 0.5  # of the hedged part of the market's variance
 # Of the search for the safest portfolio, which takes some 50 steps.
 _TOLERANCE, _MOST_STEPS = 1e-6, 500
@@ -102,7 +100,7 @@ def fill(Z: FloatArray, directions: Directions) -> FloatArray:
 def _correlate(recent: Recent, scores: FloatArray) -> None:
     """Regress the products of unit `scores` on their recent correlations; add them."""
     products, weights, normal_equations = recent
-    u = np.minimum(np.maximum(scores, -_CLIP), _CLIP)
+    u = np.minimum(np.maximum(scores, -CLIP), CLIP)
     fast, slow = _off_diagonal(products[0]), _off_diagonal(products[1])
     ff = fs = ss = fu = su = 0.0
     for i in range(len(u)):
@@ -193,53 +191,3 @@ def solve_linked(
             break
         direction = left / own + error / before * direction
     return solution
-
-
-@reordering_kernel
-def weighted_root(
-    Z: FloatArray, quoted: BoolArray, weights: FloatArray, members: IntArray
-) -> tuple[NDArray[Any], FloatArray, float]:
-    """Return Y and d, with ``Y.T @ Y + diag(d)`` the members' correlation, and a beta.
-
-    A NaN is from before a column was a member. It is filled from the mean of the
-    other columns, by a beta that is pulled towards the typical one, which is returned.
-    Y has single precision, whose errors are far below those of a thousand rows.
-    """
-    n, size, single = len(Z), len(members), np.float32
-    root, peers = np.empty((n, size), single), np.zeros(n, single)
-    cross, power = np.zeros(size, single), np.zeros(size, single)
-    squares, seen = np.zeros(size, single), np.zeros(size, single)
-    shares, columns = np.empty(size, single), members.astype(np.uintp)
-    zero, clip = single(0), single(_CLIP)
-    for t in range(n):
-        row, total, count, weight = root[t], zero, 0, single(weights[t])
-        for j in range(size):
-            row[j], shares[j] = Z[t, columns[j]], quoted[t, columns[j]]
-        for j in range(size):
-            z = row[j]
-            z = clip if z > clip else -clip if z < -clip else z
-            row[j] = z
-            total += zero if np.isnan(z) else z
-            count += not np.isnan(z)
-        peers[t], per_other = total / max(count, 1), single(1 / max(count - 1, 1))
-        for j in range(size):
-            share, z = weight * shares[j], zero if np.isnan(row[j]) else row[j]
-            others = (total - z) * per_other
-            cross[j] += share * z * others
-            power[j] += share * others * others
-            squares[j] += share * z * z
-            seen[j] += share
-    tiny = 1e-300  # a lone column has no peers
-    typical = cross.sum() / (power.sum() + tiny)
-    prior = _PRIOR_BETA_ROWS * weights.max()
-    force = prior * power.sum() / seen.sum() + tiny
-    betas = ((cross + force * typical) / (power + force)).astype(single)
-    scales = np.sqrt((seen + weights.max()) / (squares + weights.max())).astype(single)
-    explained = np.zeros(size, single)
-    for t in range(n):
-        row, weight, peer = root[t], single(np.sqrt(weights[t])), peers[t]
-        for j in range(size):
-            z = (betas[j] * peer if np.isnan(row[j]) else row[j]) * weight * scales[j]
-            row[j] = z
-            explained[j] += z * z
-    return root, np.maximum(1 - explained.astype(np.float64), 0.0), typical

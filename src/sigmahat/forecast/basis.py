@@ -8,7 +8,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import chdtri
 
-from sigmahat._kernels.directions import Directions, weighted_root
+from sigmahat._kernels.directions import Directions
+from sigmahat._kernels.jit import plain
+from sigmahat._kernels.window import iterate, weighted_root
 from sigmahat._support.parallel import thread_map
 from sigmahat._support.stored import stored
 from sigmahat._support.types import BoolArray, FloatArray, IntArray
@@ -128,12 +130,12 @@ def draft_basis(
         values = values + (size / (size + n_effective)) ** 2 * (1 - values)
         scores, residuals = root @ vectors[:, :_LAG_DIRECTIONS], np.empty(0)
     else:
-        start = root[-10:].T  # the newest rows bring in what is new
+        start = root[-10:]  # the newest rows bring in what is new
         if previous is not None:
-            start = np.hstack([previous.vectors_on(members), start])
-        count = int(np.clip(n_effective // 4, 1, min(_N_FACTORS, start.shape[1])))
-        values, vectors, scores = _iterate(root, unexplained, start, count)
-        residuals = np.maximum(1 - vectors**2 @ values, _LEAST_RESIDUAL)
+            start = np.vstack([previous.vectors_on(members).T, start])
+        count = max(1, min(int(n_effective // 4), _N_FACTORS, len(start)))
+        values, vectors, scores, left = iterate(root, unexplained, plain(start), count)
+        values, residuals = (np.maximum(it, _LEAST_RESIDUAL) for it in (values, left))
     no_lags = np.empty(0, np.intp), np.zeros((len(values), len(values)))
     found = members, vectors, values, residuals, None, beta, *no_lags, np.zeros(size)
     return Basis(*found), Rows(root, unexplained, scores, n_effective)
@@ -164,19 +166,6 @@ def _places(columns: IntArray, among: IntArray) -> IntArray:
     places = np.full(max(columns[-1], among[-1]) + 1, -1)
     places[among] = np.arange(len(among))
     return places[columns]
-
-
-def _iterate(
-    root: FloatArray, diagonal: FloatArray, start: FloatArray, count: int
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Return eigenvalues, vectors and scores after one step of subspace iteration."""
-    image = (start.T.astype(root.dtype) @ root.T @ root).T
-    span = np.linalg.qr(image + diagonal[:, None] * start)[0]
-    scores = (span.T.astype(root.dtype) @ root.T).T.astype(np.float64)
-    values, turn = leading_eigenpairs(scores.T @ scores + span.T * diagonal @ span)
-    turn = turn[:, :count]
-    scores = (scores @ turn).astype(root.dtype)
-    return np.maximum(values[:count], _LEAST_RESIDUAL), span @ turn, scores
 
 
 def _links(rows: Rows, vectors: FloatArray) -> csr_array:
