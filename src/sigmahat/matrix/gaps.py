@@ -25,6 +25,15 @@ def by_blocks(function: Callable[[slice], Result], X: FloatArray) -> list[Result
     return thread_map(function, blocks(*X.shape), _SECONDS_PER_CELL * X.size)
 
 
+def by_columns(function: Callable[[slice], Result], X: FloatArray) -> list[Result]:
+    """Apply `function` to each run of the columns of X, on the threads allowed."""
+    n, p = X.shape
+    # Eight columns fill a line of the cache, but threads need tasks to share.
+    width = max(1 + min(p // 8, 7), _BLOCK_CELLS // max(n, 1))
+    runs = [slice(first, first + width) for first in range(0, max(p, 1), width)]
+    return thread_map(function, runs, _SECONDS_PER_CELL * X.size)
+
+
 def copied(X: FloatArray) -> FloatArray:
     """Return a copy of X. Most of the cost is fresh memory, which threads share."""
     copy = np.empty(X.shape)

@@ -165,7 +165,9 @@ class ErrorModel:
         rows, columns = at = positions(self.tails.far_cells(X))
         values = (X[at] - self.tails.centres[columns]) / self.tails.scales[columns]
         tail, sizes = ((values > 0).astype(np.intp), columns), np.abs(values)
-        expected = marks.rows[at] - marks.slopes[at] / self.cells.precision[1][columns]
+        expected = (
+            marks.rows[at] - marks.slopes[at] / self.cells.precision.diagonal[columns]
+        )
         own = np.minimum(np.abs(marks.rows[at]), self.tails.far[tail])
         # Errors can coincide, so the row cannot excuse a value out of all proportion.
         foretold = 2 * expected * np.sign(values) > own

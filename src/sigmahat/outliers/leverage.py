@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from sigmahat._support.products import product
 from sigmahat._support.types import FloatArray
 from sigmahat.matrix import Gram
 
@@ -27,7 +28,7 @@ class Leverages:
     @classmethod
     def of(cls, centred: FloatArray) -> Self:
         values, vectors = Gram(centred).spectrum()
-        return cls(values, vectors, centred @ vectors)
+        return cls(values, vectors, product(centred, vectors))
 
     def fitted(self, ridge: Any) -> FloatArray:
         """Return ``z @ inv(Z.T @ Z + ridge I) @ z`` per row of Z, and per ridge."""

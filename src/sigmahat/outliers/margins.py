@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from sigmahat._kernels.margins import GAP, LARGE_SHARE, describe, fit_tails
-from sigmahat._support.parallel import thread_map
 from sigmahat._support.stored import stored
 from sigmahat._support.types import BoolArray, FloatArray
 from sigmahat.matrix.estimate import count_observed
+from sigmahat.matrix.gaps import by_columns
 
 # The number of values per column that a tail may be expected to put past a limit.
 STRICT = 0.05
@@ -87,11 +87,7 @@ class Margins:
     @classmethod
     def of(cls, X: FloatArray) -> Self:
         """Sort each column once."""
-        # Eight columns fill a line of the cache, but threads need tasks to share.
-        width = max(1 + min(X.shape[1] // 8, 7), 2**17 // len(X))
-        spans = [slice(first, first + width) for first in range(0, X.shape[1], width)]
-        parts = thread_map(lambda span: _measure(X[:, span]), spans, 1e-8 * X.size)
-        figures = parts[0] if len(parts) == 1 else np.hstack(parts)
+        figures = np.hstack(by_columns(lambda run: _measure(X[:, run]), X))
         centres, scales, tied, resolutions, repeating, units = figures[:6]
         rank = max(3, int(LARGE_SHARE * len(X)))
         gaps, large, thresholds, indices = figures[6:].reshape(4, 2, -1)

@@ -9,6 +9,7 @@ from sigmahat._kernels.margins import GAP, LARGE_SHARE
 from sigmahat._support.masks import count_by_row, zero_filled
 from sigmahat._support.types import BoolArray, FloatArray
 from sigmahat.matrix.estimate import count_observed
+from sigmahat.matrix.gaps import by_columns
 from sigmahat.matrix.moments import centre, sums_of_squares
 from sigmahat.outliers.cells.model import CellModel, few_cells
 from sigmahat.outliers.laws import NullLaw, count_discoveries, discovery_threshold
@@ -22,6 +23,8 @@ FIRST_LIMIT = 3.0
 _CELL_FDR, _LEAST_LIMIT = 0.1, 2.81
 # Where no law holds, a large residual past this is worth a look, but is no error.
 _SUSPECT = 5.0
+# So many residuals settle their law.
+_ENOUGH_CELLS = 2**18
 
 
 def calibrate_cells(
@@ -36,26 +39,28 @@ def calibrate_cells(
     rows = slice(None, None, 1 + len(ordinary) // (2 * TESTED_ROWS))
     marks = model.mark(reference.values[rows], reference.pulls[rows])
     ordinary = ordinary[rows] | (ordinary[rows].sum() < 3)
-    sizes = sorted_columns(np.abs(marks.residuals[ordinary]))
-    spreads = _spreads(sizes, tied)
-    residuals = marks.residuals / spreads
+    spreads, large = _spreads(marks.residuals, ordinary, tied)
+    residuals = np.divide(marks.residuals, spreads, out=marks.residuals)
     mendable = count_by_row(marks.marked) <= few_cells(residuals)
 
     credited = reference.reweighted.size * reference.credence
     nu = min(reference.law.nu + len(tied) - 1, credited)
-    law = _cell_law(residuals[ordinary][:, ~tied], residuals[mendable][:, ~tied], nu)
+    some = residuals[:, np.flatnonzero(~tied)[:: 1 + residuals.size // _ENOUGH_CELLS]]
+    law = _cell_law(some[ordinary], some[mendable], nu)
     trusted = ordinary & mendable & reference.fit.kept[rows]
-    sound = np.where(marks.marked, np.nan, residuals)
-    values = np.where(np.isnan(sound), np.nan, marks.rows)[trusted]
-    misfits = np.maximum(_kolmogorov(sound[ordinary], law), _skewness(values))
+
+    def misfit(run: slice) -> FloatArray:
+        sound = np.where(marks.marked[:, run], np.nan, residuals[:, run])
+        values = np.where(np.isnan(sound), np.nan, marks.rows[:, run])[trusted]
+        return np.maximum(_kolmogorov(sound[ordinary], law), _skewness(values))
+
     # A misfit is 1 at the 1% level. Many slight ones count against the whole table.
+    misfits = np.concatenate(by_columns(misfit, residuals))
     misfits[tied | np.isnan(misfits)] = np.inf
     lawful = (misfits < 1.6) & (np.count_nonzero(misfits > 1) <= 1 + len(tied) // 8)
 
-    limit = _limit(residuals[mendable][:, lawful], law, reference.credence)
-    counts = count_observed(sizes.T)
-    ranks = counts - 1 - np.maximum(3, LARGE_SHARE * counts).astype(np.intp)
-    large = zero_filled(sizes[np.arange(len(sizes)), ranks.clip(0)])
+    tested = residuals[mendable[:, None] & lawful & ~np.isnan(residuals)]
+    limit = _limit(np.square(tested, out=tested), law, reference.credence)
     own = np.maximum(large, _SUSPECT) / spreads
     values = np.where(lawful, limit * model.deviations, far)
     return model.with_limits(spreads, np.where(lawful, limit, own), values), lawful
@@ -71,18 +76,28 @@ def _first_model(reference: Reference, far: FloatArray) -> CellModel:
     return CellModel(fit, reference.imputer, nu, np.ones(len(tied)), limits, values)
 
 
-def _spreads(sizes: FloatArray, tied: BoolArray) -> FloatArray:
-    """Return the scales of residuals, from each column's sorted sizes.
+def _spreads(
+    residuals: FloatArray, rows: BoolArray, tied: BoolArray
+) -> tuple[FloatArray, FloatArray]:
+    """Return each column's scale of residuals in these rows, and a large one's size.
 
     A MAD is noisy, so each is moved some standard errors towards 1. A column takes the
     one that all share, unless its own is clearly larger.
     """
-    counts = count_observed(sizes.T)
-    mads = zero_filled(sizes[np.arange(len(sizes)), counts // 2]) / 0.6745
+
+    def measure(run: slice) -> FloatArray:
+        sizes = sorted_columns(np.abs(residuals[rows, run]))
+        counts = count_observed(sizes.T)
+        top = counts - 1 - np.maximum(3, LARGE_SHARE * counts).astype(np.intp)
+        found = sizes[np.arange(len(sizes)), [counts // 2, top.clip(0)]]
+        return np.vstack([counts, zero_filled(found)])
+
+    counts, medians, large = np.hstack(by_columns(measure, residuals))
+    mads = medians / 0.6745
     common = max(float(np.median(mads[~tied])), 0.1) if not tied.all() else 1.0
     common = min(common * (1 + 3 / np.sqrt(counts.sum() + 1)), max(common, 1))
     low, high = mads * (1 + [[-2], [2]] / np.sqrt(counts + 4))
-    return np.where(low > common, np.clip(1, low, high), common)
+    return np.where(low > common, np.clip(1, low, high), common), large
 
 
 def _cell_law(ordinary: FloatArray, mendable: FloatArray, nu: float) -> NullLaw:
@@ -120,9 +135,8 @@ def _skewness(values: FloatArray) -> FloatArray:
     return np.abs(cubes.sum(axis=0)) / np.sqrt(variances) / 2.576
 
 
-def _limit(residuals: FloatArray, law: NullLaw, credence: float) -> float:
-    """Return the size past which residuals are discoveries."""
-    squares = residuals[~np.isnan(residuals)] ** 2
+def _limit(squares: FloatArray, law: NullLaw, credence: float) -> float:
+    """Return the size past which residuals are discoveries, given their squares."""
     tests = max(1, len(squares))
     pvalues = law.pvalues(squares[squares > _LEAST_LIMIT**2])
     # Most tables have no errors, so a stricter rate must first show that there are any.

@@ -10,14 +10,18 @@ from sigmahat._kernels.marking import mark_rows
 from sigmahat._support.caching import cached_property
 from sigmahat._support.checks import has_gaps
 from sigmahat._support.masks import count_by_row
+from sigmahat._support.parallel import thread_map
+from sigmahat._support.products import cross_product, elementwise, product, tiles
 from sigmahat._support.stored import stored
 from sigmahat._support.types import BoolArray, FloatArray, IntArray
-from sigmahat.matrix import Estimate, LowRankPlus
+from sigmahat.matrix import Estimate, LowRankPlus, Scatter
 from sigmahat.matrix.observed import complete
 from sigmahat.outliers.rows.model import CLIP, completed
 
 # In a wider row one cell barely affects another, and so many are never out together.
 _MOST_COLUMNS, _MOST_TAKEN_OUT = 1000, 128
+# Rows are marked in runs that fit the cache, yet repay reading a large precision.
+_RUN_CELLS, _LEAST_RUN = 2**17, 64
 
 
 def few_cells(X: FloatArray) -> IntArray:
@@ -29,6 +33,37 @@ def most_cells(counts: IntArray) -> float:
     """Return how many bad cells a row may hold by chance, given each row's count."""
     usual = float(np.median(counts)) + 0.5
     return usual + 3 * usual**0.5  # three standard deviations of a Poisson count
+
+
+class Precision(NamedTuple):
+    """An inverse: `whole` if it is small, and else ``diag(base) - root @ root.T``."""
+
+    whole: FloatArray
+    diagonal: FloatArray
+    base: FloatArray = np.empty(0)
+    root: FloatArray = np.empty((0, 0))
+
+    @classmethod
+    def of(cls, scatter: Scatter) -> Self:
+        if not isinstance(scatter, LowRankPlus):
+            whole = plain(scatter.dense_inverse())
+            return cls(whole, whole.diagonal())
+        base = 1 / scatter.residual.diagonal()
+        weighted = elementwise(np.multiply, scatter.loadings, base[:, None])
+        inner = np.eye(weighted.shape[1]) + product(scatter.loadings.T, weighted)
+        root = product(weighted, np.linalg.inv(np.linalg.cholesky(inner)).T)
+        diagonal = base - np.vecdot(root, root)
+        if scatter.size > _MOST_COLUMNS:
+            return cls(np.empty((0, 0)), diagonal, base, root)
+        whole = -cross_product(root.T)
+        np.fill_diagonal(whole, diagonal)
+        return cls(whole, diagonal)
+
+    def times(self, rows: FloatArray, out: FloatArray) -> None:
+        if self.whole.size:
+            np.matmul(rows, self.whole, out=out)
+        else:
+            np.subtract(rows * self.base, rows @ self.root @ self.root.T, out=out)
 
 
 class Marks(NamedTuple):
@@ -81,21 +116,8 @@ class CellModel:
     value_limits: FloatArray
 
     @cached_property
-    def precision(self) -> tuple[FloatArray, FloatArray]:
-        """The inverse of the scatter, if it is small, and its diagonal."""
-        scatter = self.fit.scatter
-        if not isinstance(scatter, LowRankPlus):
-            whole = plain(scatter.dense_inverse())
-            return whole, whole.diagonal()
-        weighted = scatter.residual.solve(scatter.loadings)
-        inner = np.eye(weighted.shape[1]) + scatter.loadings.T @ weighted
-        root = weighted @ np.linalg.inv(np.linalg.cholesky(inner)).T
-        diagonal = 1 / scatter.residual.diagonal() - np.vecdot(root, root)
-        if scatter.size > _MOST_COLUMNS:
-            return np.empty((0, 0)), diagonal
-        whole = -(root @ root.T)
-        np.fill_diagonal(whole, diagonal)
-        return whole, diagonal
+    def precision(self) -> Precision:
+        return Precision.of(self.fit.scatter)
 
     @cached_property
     def deviations(self) -> FloatArray:
@@ -110,31 +132,39 @@ class CellModel:
 
     def mark(self, Z: FloatArray, pulls: FloatArray | None = None) -> Marks:
         """Judge the cells of rows in robust units. Fitted rows bring their `pulls`."""
-        location, (precision, diagonal) = self.fit.location, self.precision
-        rows, values = Z.clip(-CLIP, CLIP), plain(Z - location)
-        if self.imputer and has_gaps(rows):
-            rows = completed(rows, self.imputer)
-        rows = plain(complete(self.fit.scatter, rows - location))
-        slopes = (
-            rows @ precision if precision.size else self.fit.scatter.solve(rows.T).T
-        )
+        n, p = Z.shape
+        marks = Marks(np.empty((n, p), bool), *np.empty((4, n, p)), *np.empty((2, n)))
+        columns = self.precision.diagonal, self.deviations, 1 / self.spreads
+        figures = np.array([*columns, self.limits, self.value_limits])
+
+        def fill(run: slice) -> None:
+            own = None if pulls is None else plain(pulls[run])
+            self._fill(Marks._make(part[run] for part in marks), Z[run], own, figures)
+
+        thread_map(fill, tiles(n, max(_RUN_CELLS // p + 1, _LEAST_RUN)), 3e-8 * Z.size)
+        return marks
+
+    def _fill(
+        self, marks: Marks, Z: FloatArray, pulls: FloatArray | None, figures: FloatArray
+    ) -> None:
+        marked, expected, residuals, rows, slopes, distances, remainders = marks
+        location, p = self.fit.location, Z.shape[1]
+        np.subtract(Z.clip(-CLIP, CLIP), location, out=rows)
+        if has_gaps(rows):
+            rows[:] = (
+                completed(Z.clip(-CLIP, CLIP), self.imputer) - location
+                if self.imputer
+                else complete(self.fit.scatter, rows)
+            )
+        self.precision.times(rows, slopes)
         if pulls is None:
-            pulls = np.zeros((1, Z.shape[1]))
+            pulls = np.zeros((1, p))
         else:
             slopes += pulls * np.vecdot(pulls, rows)[:, None]
-
-        (n, p), k = Z.shape, min(Z.shape[1], _MOST_TAKEN_OUT)
-        marked, (expected, residuals) = np.empty((n, p), bool), np.empty((2, n, p))
-        columns = diagonal, self.deviations, 1 / self.spreads, self.limits
-        figures = np.array([*columns, self.value_limits])
-        remainders, scratch = (
-            np.empty(n),
-            (np.empty(k, np.intp), np.empty((2 * k + 3, p))),
-        )
-        given = values, rows, plain(slopes), precision, plain(pulls), figures
-        mark_rows(
-            *given, float(self.nu), marked, expected, residuals, remainders, *scratch
-        )
+        k = min(p, _MOST_TAKEN_OUT) if self.precision.whole.size else 1
+        given = plain(Z - location), rows, slopes, self.precision.whole, pulls, figures
+        scratch = np.empty(k, np.intp), np.empty((2 * k + 3, p))
+        outputs = marked, expected, residuals, remainders
+        mark_rows(*given, float(self.nu), *outputs, *scratch)
         expected += location
-        distances = np.vecdot(rows, slopes).clip(0)
-        return Marks(marked, expected, residuals, rows, slopes, distances, remainders)
+        np.vecdot(rows, slopes).clip(0, out=distances)

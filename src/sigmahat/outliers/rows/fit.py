@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
+from sigmahat._support.products import elementwise
 from sigmahat._support.types import BoolArray, FloatArray
 from sigmahat.estimators.shrinkage.leave_one_out import free_rows
 from sigmahat.matrix import Dense, Diagonal, LowRankPlus, Scatter
+from sigmahat.matrix.gaps import by_columns
 from sigmahat.outliers.laws import PAIRED_ROWS, NullLaw, matched_law, product_moments
 from sigmahat.outliers.leverage import Leverages, inflation
 
@@ -99,17 +101,18 @@ def ridge_fit(
     """Fit by a ridge on correlations: unless given, the likeliest for left-out rows."""
     m, p = int(np.count_nonzero(kept)), Z.shape[1]
     location = kept @ Z / m
-    centred = Z[kept] - location
-    variances = np.einsum("ij,ij->j", centred, centred) / (m - 1) + _LEAST_VARIANCE
-    scales = np.sqrt(variances + nugget)
-    rows = centred / scales
+    rows = Z[kept]
+    rows -= location
+    variances = np.einsum("ij,ij->j", rows, rows) / (m - 1) + _LEAST_VARIANCE
+    rows /= (scales := np.sqrt(variances + nugget))
     spectrum = None
     if not ridge:
         ridge = _likeliest_ridge(spectrum := Leverages.of(rows), p)
     # In these units the same ridge also adds `nugget`, if that is worth adding.
     if (nugget * m > 1e-3 * ridge * variances).any():
-        scales = np.sqrt(variances + nugget * (m / ridge))
-        rows, spectrum = centred / scales, None
+        wider, spectrum = np.sqrt(variances + nugget * (m / ridge)), None
+        rows *= scales / wider
+        scales = wider
     spectrum = spectrum or Leverages.of(rows)
 
     centring, leverages = m / (m - 1), spectrum.fitted(ridge) + _LEAST_VARIANCE
@@ -120,11 +123,13 @@ def ridge_fit(
     squares, cubes = product_moments(_left_out_products(spectrum, ridge))
     cubes += 3 * squares**2 / (1 + mean)  # each pair's fit held the third row
     # The column scales saw the row as well. This takes it out of them, to first order.
-    weights = 1 / (spectrum.values + ridge)
-    residuals = (spectrum.scores * weights) @ spectrum.vectors.T
-    residuals *= inflations[kept, None]
-    rescaling = (m - 2) / np.maximum(m - 1 - centring * rows**2, 1e-3) - 1
-    rescaled = left_out + ridge * np.vecdot(residuals**2, rescaling)
+    weighted = spectrum.scores * (inflations[kept, None] / (spectrum.values + ridge))
+
+    def rescaling(run: slice) -> FloatArray:
+        factors = (m - 2) / np.maximum(m - 1 - centring * rows[:, run] ** 2, 1e-3) - 1
+        return np.vecdot((weighted @ spectrum.vectors[run].T) ** 2, factors)
+
+    rescaled = left_out + ridge * np.add.reduce(by_columns(rescaling, rows))
     # The products missed that spread, which acts like one more factor.
     missed = rescaled.var() / rescaled.mean() ** 2 - left_out.var() / mean**2
     widening = max(missed, 0) / 2
@@ -140,7 +145,8 @@ def ridge_fit(
     distances[~kept] = divisor * spectrum.new((Z[~kept] - location) / scales, ridge)
     law = matched_law(float(distances[kept].mean()) / share, p, m, second, third)
 
-    loadings = spectrum.vectors * np.sqrt(spectrum.values / divisor) * scales[:, None]
+    loadings = elementwise(np.multiply, spectrum.vectors, scales[:, None])
+    loadings *= np.sqrt(spectrum.values / divisor)
     scatter = LowRankPlus(loadings, Diagonal(ridge / divisor * scales**2))
     return RowFit(kept, location, scatter, distances, law, inflations, ridge)
 

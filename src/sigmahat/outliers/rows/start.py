@@ -26,7 +26,7 @@ def outlyingness(Z: FloatArray) -> tuple[FloatArray, BoolArray]:
     by_norm = (-np.vecdot(white.T, white.T)).argsort()
     order = by_norm[np.argsort(np.arange(n) % (1 + n // 32), kind="stable")]
     ordered, axes = white.take(order, axis=1).astype(np.float32), centred[order]
-    sides = larger_sides(ordered, 4, axes, (0.4, 1.5))
+    sides = larger_sides(ordered, 4, axes, (0.4, 1.5), steps=(5, 2))
     directions = sides @ ordered.T
 
     projections = plain(np.concatenate([directions @ white, white]))

@@ -8,6 +8,7 @@ from scipy.special import betaln, fdtri, zeta
 
 from sigmahat._kernels.margins import anderson_darling
 from sigmahat._support.types import BoolArray, FloatArray
+from sigmahat.matrix.gaps import by_columns
 from sigmahat.outliers.conformal import Conformal
 from sigmahat.outliers.laws import NullLaw
 from sigmahat.outliers.margins import sorted_columns
@@ -22,8 +23,8 @@ _PRIOR = np.array([0.6, 0.03, 0.02, 0.03, 0.1, 0.12, 0.08, 0.02])[:, None]
 
 def non_normal_columns(Z: FloatArray, level: float) -> BoolArray:
     """Test each column by Anderson and Darling's statistic, at this level."""
-    statistics = np.empty(Z.shape[1])
-    anderson_darling(sorted_columns(Z[:: 1 + len(Z) // TESTED_ROWS]), statistics)
+    statistics, Z = np.empty(Z.shape[1]), Z[:: 1 + len(Z) // TESTED_ROWS]
+    by_columns(lambda j: anderson_darling(sorted_columns(Z[:, j]), statistics[j]), Z)
     # D'Agostino and Stephens (1986), table 4.9, less its small quadratic term.
     return statistics > (1.2937 - math.log(level)) / 5.709
 
