@@ -93,7 +93,7 @@ def test_threads_change_no_bit_of_a_large_fit(shape):
 
 
 def test_candidates_are_scored_by_the_normal_deviance():
-    parts, rows = [autoregressive(6), np.eye(6) + 1], gaussian(9, 6)
+    parts, rows = np.array([autoregressive(6), np.eye(6) + 1]), gaussian(9, 6)
     mixture = 0.25 * parts[0] + 0.75 * parts[1]
     expected = np.linalg.slogdet(mixture)[1] + np.sum(rows.T * solve(mixture, rows.T))
     found = mixed_deviances(parts, np.array([[0.25, 0.75], [1, -1]]), rows)

@@ -184,7 +184,8 @@ class Parts:
         least = whole.thresholded[0] * rate(self.sample.n_effective) / rate(n)
         correlation = self._residual_correlation().block(columns, columns)
         for threshold in _rising(least):
-            matrix = correlation - correlation.clip(-threshold, threshold)
+            matrix = correlation.clip(-threshold, threshold)
+            np.subtract(correlation, matrix, out=matrix)
             np.fill_diagonal(matrix, 1.0)
             if clears(matrix, _LEAST_RESIDUAL_EIGENVALUE):
                 break

@@ -71,23 +71,23 @@ def _deviances(whole: Parts, candidates: FloatArray, split: Split) -> FloatArray
     """Return the held-out rows' mean normal deviances, but for a common term."""
     fold, columns, scored = _fold(whole, split)
     parts = Parts.of(fold.training, whole.directions[columns])
-    blocks = [
-        parts.spectral().block(scored, scored),
-        parts.sparse_factor_like(whole, scored).to_dense(),
-    ]
-    if candidates[:, 2].any():
-        blocks.append(parts.linear().to_dense())
+    size = len(columns[scored])
+    blocks = np.empty((2 + candidates[:, 2].any(), size, size))
+    blocks[0] = parts.spectral().block(scored, scored)
+    blocks[1] = parts.sparse_factor_like(whole, scored).to_dense()
+    if len(blocks) > 2:
+        blocks[2] = parts.linear().to_dense()
     rows = ((fold.held_out.values - parts.location) / parts.scales)[:, scored]
     rows *= np.sqrt(fold.held_out.row_weights / fold.held_out.total_weight)[:, None]
     return mixed_deviances(blocks, candidates[:, : len(blocks)], rows)
 
 
 def mixed_deviances(
-    matrices: list[FloatArray], candidates: FloatArray, rows: FloatArray
+    matrices: FloatArray, candidates: FloatArray, rows: FloatArray
 ) -> FloatArray:
     """Return ``log det S + tr(rows @ inv(S) @ rows.T)`` for each mixture S."""
     p, rows = rows.shape[1], np.asfortranarray(rows)
-    entries = np.reshape(matrices, (len(matrices), -1))
+    entries = matrices.reshape(len(matrices), -1)
     pivots, squares = np.ones((len(candidates), p)), np.full(len(candidates), np.inf)
     # These are most of the factorisations in a fit, so they go to LAPACK directly.
     for k, shares in enumerate(candidates):

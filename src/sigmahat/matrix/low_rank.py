@@ -48,10 +48,7 @@ class LowRankPlus(Scatter):
 
     def block(self, rows: Index, columns: Index) -> FloatArray:
         left, right = self.loadings[rows], self.loadings[columns]
-        k = self.loadings.shape[1] - self.n_negative
-        entries = left[:, :k] @ right[:, :k].T
-        if self.n_negative:
-            entries -= left[:, k:] @ right[:, k:].T
+        entries = left @ (right * self._signs if self.n_negative else right).T
         entries += self.residual.block(rows, columns)
         return entries
 
