@@ -90,7 +90,7 @@ class PrincipalComponents(
 
     Examples
     --------
-    >>> rng = np.random.default_rng(0)
+    >>> rng = np.random.default_rng(1)
     >>> X = rng.standard_normal((200, 2)) @ rng.standard_normal((2, 10))
     >>> X += 0.1 * rng.standard_normal((200, 10))
     >>> X[0, 0], X[1, 1] = np.nan, 1000
