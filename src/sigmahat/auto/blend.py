@@ -20,7 +20,7 @@ from sigmahat.estimators.incomplete.algorithm import Fit, column_moments, fit_em
 from sigmahat.estimators.pilot.overlap import note_thin_pairs
 from sigmahat.matrix import Dense, Diagonal, Estimate
 from sigmahat.matrix.cholesky import to_correlation
-from sigmahat.matrix.gaps import count_empty
+from sigmahat.matrix.moments import effective_counts
 
 # With so many rows per column, no shrinkage could gain 0.001 a cell in log-likelihood.
 _VERY_TALL = 300
@@ -49,7 +49,7 @@ class Blend(CovarianceEstimator):
             check_varying(widths(X))
             estimate = within_range(self._shrunk(sample), sample, keep_relations=True)
         notes = sorted(estimate.notes, key=lambda note: note.kind == "blend")
-        return replace(estimate, counts=counts, notes=(*_gap_notes(X), *notes))
+        return replace(estimate, counts=counts, notes=(*_gap_notes(sample), *notes))
 
     def _unshrunk(self, sample: Sample, counts: FloatArray) -> Estimate:
         """Return the sample covariance, or EM's, with no copy of the table."""
@@ -110,12 +110,14 @@ def _blend_note(weights: Weights, parts: Parts, share: float) -> Note:
     return Note("blend", text, n_factors=parts.n_factors, sample_share=share)
 
 
-def _gap_notes(X: FloatArray) -> tuple[Note, ...]:
-    if not (count := int(count_empty(X).sum())):
+def _gap_notes(sample: Sample) -> tuple[Note, ...]:
+    X = sample.values
+    counts = sample.counts if sample.weights is None else effective_counts(X)
+    if not (count := X.size - int(counts.sum())):
         return ()
     text = (
         f"For the fit only, predicted {counted(count, 'empty cell')} "
         f"({100 * count / X.size:.2g}% of all) from the rest of the row, and allowed "
         "for the variance that predictions lack."
     )
-    return Note("filled", text, count=count), *note_thin_pairs(X)
+    return Note("filled", text, count=count), *note_thin_pairs(X, counts)

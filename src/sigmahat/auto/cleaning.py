@@ -9,7 +9,7 @@ from sigmahat._core.sample import Sample
 from sigmahat._support.extremes import empty_rows, extremes
 from sigmahat._support.notes import Note, counted
 from sigmahat._support.types import FloatArray, IntArray
-from sigmahat.matrix.gaps import blocks, copied
+from sigmahat.matrix.gaps import copied
 from sigmahat.matrix.moments import centre
 
 
@@ -32,34 +32,28 @@ def without_errors(
     the covariance has an inverse.
     """
     whole = X = sample.values
+    rows = np.delete(np.arange(len(X)), gross)
     if len(cells[0]) or len(gross):
-        X = copied(X)
-        X[cells] = X[gross] = np.nan
+        X, left = copied(whole, rows), ~np.isin(cells[0], gross)
+        X[rows.searchsorted(cells[0][left]), cells[1][left]] = np.nan
     (low, high), notes = extremes(X), []
     if X is not whole and not (low < high).all():
+        some, X = X, np.full(whole.shape, np.nan)
+        X[rows], rows = some, np.arange(len(X))
         # Twice, as a column may have lost all its values.
-        rows, columns = np.hstack([_spare(X, whole), _spare(X, whole)])
+        spared = np.hstack([_spare(X, whole), _spare(X, whole)])
         text = "Still used {cells}, without which a column would be constant."
-        if len(rows):
-            notes.append(Note("spared_cells", text, rows=rows, columns=columns))
+        if spared.size:
+            notes.append(Note("spared_cells", text, rows=spared[0], columns=spared[1]))
         low, high = extremes(X)
-    empty = empty_rows(X)
-    rows, blank = np.flatnonzero(~empty), np.setdiff1d(np.flatnonzero(empty), gross)
-    if len(blank):
-        text = f"Dropped {counted(len(blank), 'row')} with no values: {{rows}}."
-        notes.append(Note("empty_rows", text, rows=blank))
-    if empty.any():
-        sample = sample.with_values(X[:, :0]).rows(rows)
-        X = X[rows] if X is whole else _closed_up(X, rows)
+    if (empty := empty_rows(X)).any():
+        if len(blank := np.setdiff1d(rows[empty], gross)):
+            text = f"Dropped {counted(len(blank), 'row')} with no values: {{rows}}."
+            notes.append(Note("empty_rows", text, rows=blank))
+        X, rows = copied(X, np.flatnonzero(~empty)), rows[~empty]
+    if len(rows) < len(whole):
+        sample = sample.with_values(whole[:, :0]).rows(rows)
     return Cleaned(sample.with_values(X), rows, low, high, tuple(notes))
-
-
-def _closed_up(X: FloatArray, rows: IntArray) -> FloatArray:
-    """Return ``X[rows]``, for ascending rows, in the memory of X."""
-    left = X[: len(rows)]
-    for block in blocks(*left.shape):
-        left[block] = X.take(rows[block], axis=0)
-    return left
 
 
 def _spare(X: FloatArray, whole: FloatArray) -> tuple[IntArray, IntArray]:

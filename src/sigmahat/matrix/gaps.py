@@ -10,7 +10,7 @@ from sigmahat._support.parallel import Result, thread_map
 from sigmahat._support.types import BoolArray, FloatArray, IntArray
 
 # A block of rows stays in cache, yet outweighs the sums per column that it returns.
-_BLOCK_CELLS, _LEAST_BLOCK_ROWS = 2**17, 512
+_BLOCK_CELLS, _LEAST_BLOCK_ROWS = 2**18, 512
 _SECONDS_PER_CELL = 1e-8  # of a few passes over a block
 
 
@@ -34,10 +34,14 @@ def by_columns(function: Callable[[slice], Result], X: FloatArray) -> list[Resul
     return thread_map(function, runs, _SECONDS_PER_CELL * X.size)
 
 
-def copied(X: FloatArray) -> FloatArray:
-    """Return a copy of X. Most of the cost is fresh memory, which threads share."""
-    copy = np.empty(X.shape)
-    by_blocks(lambda rows: np.copyto(copy[rows], X[rows]), X)
+def copied(X: FloatArray, rows: IntArray | None = None) -> FloatArray:
+    """Return a copy of X, or of some rows. Threads share the cost of fresh memory."""
+    copy = np.empty(X.shape if rows is None else (len(rows), X.shape[1]))
+
+    def fill(run: slice) -> None:
+        copy[run] = X[run] if rows is None else X.take(rows[run], axis=0)
+
+    by_blocks(fill, copy)
     return copy
 
 

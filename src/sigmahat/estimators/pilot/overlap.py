@@ -28,9 +28,15 @@ def shared_rows(X: FloatArray, weights: FloatArray | None = None) -> FloatArray:
     return kish(roots.T @ roots, weighted.T @ weighted)
 
 
-def note_thin_pairs(X: FloatArray) -> tuple[Note, ...]:
-    """Name the pairs whose correlation a likelihood fit has barely seen."""
-    lacking, least = count_empty(X), least_overlap(len(X))
+def note_thin_pairs(
+    X: FloatArray, counts: FloatArray | None = None
+) -> tuple[Note, ...]:
+    """Name the pairs whose correlation a likelihood fit has barely seen.
+
+    `counts` are the numbers of values in the columns, if they are known.
+    """
+    lacking = count_empty(X) if counts is None else len(X) - counts
+    least = least_overlap(len(X))
     columns = np.flatnonzero(len(X) - lacking - lacking.max() < least)
     if not 1 < len(columns) <= _MOST_COMPARED:
         return ()
