@@ -73,6 +73,8 @@ class Forecast(CovarianceEstimator):
     True
     """
 
+    _may_be_steady = True  # or else a stream is the online model's from its first row
+
     def __init__(self, horizon: int = 1, *, n_jobs: int | None = None) -> None:
         self.horizon = horizon
         self.n_jobs = n_jobs
@@ -169,7 +171,8 @@ class Forecast(CovarianceEstimator):
         if not self.__sklearn_is_fitted__():
             with self._fitting(X) as (values, labels):
                 check_order(labels)
-                self._stream, self._last_date = Stream.start(values.shape[1]), None
+                self._stream = Stream.start(values.shape[1], self._may_be_steady)
+                self._last_date = None
                 return values, labels, warn_of_prices(values)
         values, labels = self._read(X)
         check_order(labels, self._last_date)

@@ -74,9 +74,10 @@ class Stream:
     n_rows: int = 0
 
     @classmethod
-    def start(cls, p: int) -> Self:
+    def start(cls, p: int, may_be_steady: bool = True) -> Self:
         block = np.zeros((BLOCK, p)), np.zeros((BLOCK, p), bool), np.zeros(BLOCK)
-        return cls(Assets.start(p), Correlations.start(p), Steady(), *block)
+        steady = Steady([] if may_be_steady else None)
+        return cls(Assets.start(p), Correlations.start(p), steady, *block)
 
     def feed(self, X: FloatArray) -> BoolArray:
         """Take in the rows, and tell which of their cells were splits.

@@ -138,6 +138,8 @@ class Risk(Holdings):
             columns = np.flatnonzero(~is_riskless(X))
             days = range(max(n - _TAIL_ROWS, min(_WARM_UP_ROWS, n // 2), 1), n)
             weights, model = self._weights[columns], clone(validation.estimator)
+            # The record is of the model that gave today's risk.
+            model._may_be_steady = False
             for row, forecast in model.walk(only(X, columns), days):
                 record.hold(range(row, row + 1), columns, weights, forecast.scatter)
         else:  # every row had today's risk
