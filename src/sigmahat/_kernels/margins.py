@@ -6,7 +6,9 @@ Each row of `ordered` is a column of the table, ascending, with NaN last.
 import math
 
 import numpy as np
+from scipy.special import log_ndtr
 
+from sigmahat._kernels.interpolation import cubic
 from sigmahat._kernels.jit import kernel
 from sigmahat._support.types import FloatArray
 
@@ -20,6 +22,9 @@ LARGE_SHARE = 0.015
 _LEAST_INDEX = 0.2
 # Fewer rows than this are no population.
 LEAST_POPULATION = 20
+# The log of the normal distribution function, out to 8 standard deviations.
+_STEPS, _MIDDLE = 128, 1024
+_LOG_CDF = log_ndtr(np.arange(-_MIDDLE, _MIDDLE + 1) / _STEPS)
 
 
 @kernel
@@ -91,11 +96,11 @@ def anderson_darling(ordered: FloatArray, out: FloatArray) -> None:
         if n < 3 or x[0] == x[-1]:
             out[j] = np.inf if n >= 3 else 0.0
             continue
-        mean, unit = x.mean(), x.std() * math.sqrt(2 * n / (n - 1))
+        mean, steps = x.mean(), _STEPS / (x.std() * math.sqrt(n / (n - 1)))
         for i in range(n):
-            below = min(max(math.erfc((mean - x[i]) / unit) / 2, 1e-15), 1 - 1e-15)
-            total += (2 * i + 1) * math.log(below / (1 - below))
-            total += 2 * n * math.log(1 - below)
+            z = min(max((x[i] - mean) * steps, 2.0 - _MIDDLE), _MIDDLE - 2.0)
+            total += (2 * i + 1) * cubic(_LOG_CDF, _MIDDLE + z)
+            total += (2 * (n - i) - 1) * cubic(_LOG_CDF, _MIDDLE - z)
         out[j] = (-n - total / n) * (1 + 0.75 / n + 2.25 / n**2)
 
 

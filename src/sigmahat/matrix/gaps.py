@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import csr_array
 
-from sigmahat._support.masks import count_by_row
+from sigmahat._support.masks import count_by_row, positions
 from sigmahat._support.parallel import Result, thread_map
 from sigmahat._support.types import BoolArray, FloatArray, IntArray
 
@@ -74,25 +74,32 @@ class Gaps:
     Attributes
     ----------
     empty : ndarray of bool, shape (n, p)
-    runs : ndarray of shape (n,)
+    runs : index of n rows
         The number of the run of equal patterns that each row lies in.
     """
 
     def __init__(self, empty: BoolArray) -> None:
-        new = np.append(True, np.diff(empty, axis=0).any(axis=1))
-        self.empty, self.runs = empty, np.cumsum(new) - 1
-        self._firsts = np.flatnonzero(new)
-        changes = np.diff(empty[new].view(np.int8), axis=0, prepend=np.int8(0))
+        self.empty, self._changes = empty, None
+        self.runs: IntArray | slice = slice(None)
+        changed = empty[1:] != empty[:-1]
         # BLAS multiplies about ten times as fast as a sparse matrix does, and is done
-        # with a small block before one is made.
-        crowded = 10 * np.count_nonzero(changes) + 2**15 > changes.size
-        self._changes = changes if crowded else csr_array(changes, dtype=np.float64)
+        # with a small block before one is made. Each row is then a run.
+        if 10 * np.count_nonzero(changed) + 2**15 < changed.size:
+            new = np.append(True, changed.any(axis=1))
+            self.runs, self._firsts = np.cumsum(new) - 1, np.flatnonzero(new)
+            changes = np.diff(empty[new].view(np.int8), axis=0, prepend=np.int8(0))
+            at = positions(changes != 0)
+            self._changes = csr_array((changes[at], at), changes.shape, np.float64)
 
     def sum_by_run(self, per_column: FloatArray) -> FloatArray:
         """Return ``empty @ per_column``, for the first row of each run."""
+        if self._changes is None:
+            return self.empty @ per_column
         return np.cumsum(self._changes @ per_column, axis=0)
 
     def sum_by_column(self, per_row: FloatArray) -> FloatArray:
         """Return ``empty.T @ per_row``, summing by parts."""
+        if self._changes is None:
+            return (per_row.T @ self.empty).T
         to_the_end = np.cumsum(per_row[::-1], axis=0)[::-1]
         return self._changes.T @ to_the_end[self._firsts]

@@ -51,13 +51,26 @@ class Gram(Scatter):
 
     def spectrum(self, count: int | None = None) -> tuple[FloatArray, FloatArray]:
         """Return the nonzero eigenpairs only, from the smaller cross-product."""
+        values, vectors, _ = self._decomposed(count)
+        return values, vectors
+
+    def components(self) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Return the whole `spectrum`, and the observations times its vectors."""
+        values, vectors, axes = self._decomposed(None)
+        if axes is vectors:
+            return values, vectors, product(self.observations, vectors)
+        return values, vectors, axes * np.sqrt(values)
+
+    def _decomposed(
+        self, count: int | None
+    ) -> tuple[FloatArray, FloatArray, FloatArray]:
         Y = self.observations
         wide = len(Y) < self.size
         values, vectors = leading_eigenpairs(cross_product(Y.T if wide else Y), count)
         rounding = max(Y.shape) * np.finfo(float).eps * values.max(initial=0)
         rank = np.count_nonzero(values > rounding)
-        values, vectors = values[:rank], vectors[:, :rank]
-        return values, product(Y.T, vectors / np.sqrt(values)) if wide else vectors
+        values, axes = values[:rank], vectors[:, :rank]
+        return values, product(Y.T, axes / np.sqrt(values)) if wide else axes, axes
 
     @cached_property
     def _cholesky(self) -> Cholesky:

@@ -26,8 +26,7 @@ def fit_errors(
 ) -> tuple[ErrorModel, Marks]:
     """Return the model and the marks of reference rows X, from a table of `n_rows`."""
     ordinary, Z, law = _ordinary(reference), reference.values, reference.law
-    cells, lawful = calibrate_cells(reference, ordinary, tails.far.min(axis=0))
-    marks = cells.mark(Z, reference.pulls)
+    cells, lawful, marks = calibrate_cells(reference, ordinary, tails.far.min(axis=0))
     plausible = np.where(marks.marked | ~ordinary[:, None], np.nan, Z)
     ranges = zero_filled(np.array(extremes(plausible)))
     credited = reference.reweighted.size * reference.credence

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from sigmahat._support.products import product
 from sigmahat._support.types import FloatArray
 from sigmahat.matrix import Gram
 
@@ -27,8 +26,7 @@ class Leverages:
 
     @classmethod
     def of(cls, centred: FloatArray) -> Self:
-        values, vectors = Gram(centred).spectrum()
-        return cls(values, vectors, product(centred, vectors))
+        return cls(*Gram(centred).components())
 
     def fitted(self, ridge: Any) -> FloatArray:
         """Return ``z @ inv(Z.T @ Z + ridge I) @ z`` per row of Z, and per ridge."""

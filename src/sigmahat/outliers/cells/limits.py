@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import ndtr, stdtrit
 
 from sigmahat._kernels.margins import GAP, LARGE_SHARE
 from sigmahat._support.masks import count_by_row, zero_filled
@@ -11,7 +11,7 @@ from sigmahat._support.types import BoolArray, FloatArray
 from sigmahat.matrix.estimate import count_observed
 from sigmahat.matrix.gaps import by_columns
 from sigmahat.matrix.moments import centre, sums_of_squares
-from sigmahat.outliers.cells.model import CellModel, few_cells
+from sigmahat.outliers.cells.model import CellModel, Marks, few_cells
 from sigmahat.outliers.laws import NullLaw, count_discoveries, discovery_threshold
 from sigmahat.outliers.margins import sorted_columns
 from sigmahat.outliers.rows.reference import Reference
@@ -29,15 +29,17 @@ _ENOUGH_CELLS = 2**18
 
 def calibrate_cells(
     reference: Reference, ordinary: BoolArray, far: FloatArray
-) -> tuple[CellModel, BoolArray]:
-    """Return the model of the cells, and the columns whose residuals follow a law.
+) -> tuple[CellModel, BoolArray, Marks]:
+    """Return the cells' model, the columns whose residuals follow a law, and the marks.
 
     `ordinary` are the rows that are not far out, and `far` the sizes past which
     values stand out in their columns.
     """
     model, tied = _first_model(reference, far), reference.tied
     rows = slice(None, None, 1 + len(ordinary) // (2 * TESTED_ROWS))
-    marks = model.mark(reference.values[rows], reference.pulls[rows])
+    centred = reference.filled - reference.fit.location
+    pulls = model.precision.pulls(centred, reference.fit.inflations)
+    marks = model.mark(reference.values[rows], pulls[rows])
     ordinary = ordinary[rows] | (ordinary[rows].sum() < 3)
     spreads, large = _spreads(marks.residuals, ordinary, tied)
     residuals = np.divide(marks.residuals, spreads, out=marks.residuals)
@@ -63,7 +65,8 @@ def calibrate_cells(
     limit = _limit(np.square(tested, out=tested), law, reference.credence)
     own = np.maximum(large, _SUSPECT) / spreads
     values = np.where(lawful, limit * model.deviations, far)
-    return model.with_limits(spreads, np.where(lawful, limit, own), values), lawful
+    model = model.with_limits(spreads, np.where(lawful, limit, own), values)
+    return model, lawful, model.mark(reference.values, pulls)
 
 
 def _first_model(reference: Reference, far: FloatArray) -> CellModel:
@@ -118,7 +121,11 @@ def _kolmogorov(residuals: FloatArray, law: NullLaw) -> FloatArray:
     ranks = (np.linspace(0.05, 0.95, 19)[:, None] * counts).astype(np.intp)
     quantiles = ordered[np.arange(len(counts)), ranks]
     scales = (quantiles[15] - quantiles[3] + 1e-150) / (2 * stdtrit(law.nu, 0.8))
-    levels = stdtr(law.nu, (quantiles - quantiles[9]) / scales)
+    t = ((quantiles - quantiles[9]) / scales).clip(-1e100, 1e100)
+    # Student's law by its normalising transform, which errs by far less than a sample.
+    levels = ndtr(
+        np.sign(t) * np.sqrt(max(law.nu - 0.5, 0.5) * np.log1p(t**2 / law.nu))
+    )
     misses = np.abs(levels - (ranks + 0.5) / np.maximum(counts, 1)).max(axis=0)
     return misses * np.sqrt(np.minimum(counts, TESTED_ROWS)) / 1.3
 

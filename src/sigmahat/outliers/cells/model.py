@@ -59,11 +59,18 @@ class Precision(NamedTuple):
         np.fill_diagonal(whole, diagonal)
         return cls(whole, diagonal)
 
-    def times(self, rows: FloatArray, out: FloatArray) -> None:
+    def times(self, rows: FloatArray) -> FloatArray:
         if self.whole.size:
-            np.matmul(rows, self.whole, out=out)
-        else:
-            np.subtract(rows * self.base, rows @ self.root @ self.root.T, out=out)
+            return product(rows, self.whole)
+        common = product(product(rows, self.root), self.root.T)
+        return np.subtract(rows * self.base, common, out=common)
+
+    def pulls(self, centred: FloatArray, inflations: FloatArray) -> FloatArray:
+        """Return each fitted row's u: without it, the precision gains u times u'."""
+        slopes = self.times(centred)
+        sizes = np.vecdot(centred, slopes).clip(1e-300)
+        slopes *= np.sqrt((inflations - 1) / sizes)[:, None]
+        return slopes
 
 
 class Marks(NamedTuple):
@@ -156,7 +163,7 @@ class CellModel:
                 if self.imputer
                 else complete(self.fit.scatter, rows)
             )
-        self.precision.times(rows, slopes)
+        slopes[:] = self.precision.times(rows)
         if pulls is None:
             pulls = np.zeros((1, p))
         else:

@@ -13,6 +13,8 @@ from sigmahat.outliers.laws import NullLaw
 from sigmahat.outliers.rows.fit import RowFit, classical_fit, is_tall, ridge_fit
 from sigmahat.outliers.rows.reweighting import Reweighted, robust_fit
 
+_NEARLY_ALL = 0.9
+
 
 class FilledFit(NamedTuple):
     """A table completed by conditional means, and the fit to it.
@@ -55,18 +57,18 @@ def fit_with_gaps(
     drawn = expect(Z, first.location, first.scatter, distances=False, seed=0).draws
     found = robust_fit(drawn, tied, nugget, start)
     kept = found.fit.kept
-    law = first if kept.all() and not near else rough_law(Z, kept, nugget, first)
-    filled = expect(Z, law.location, law.scatter, kept / kept.sum(), distances=False)
-    lacking = filled.covariance + (np.diag(nugget) if is_tall(Z) else nugget)
-    observed = ~np.isnan(Z[kept])
+    observed, tall = ~np.isnan(Z[kept]), is_tall(Z)
     share = max(observed.mean(), 1 / Z.shape[1])
-    if is_tall(Z):
+    # A ridge hardly feels how a few gaps are filled: what suits the draws will do.
+    lightly = not tall and share > _NEARLY_ALL
+    settled = lightly if near else kept.all()
+    law = first if settled else rough_law(Z, kept, nugget, first)
+    filled = expect(Z, law.location, law.scatter, kept / kept.sum(), distances=False)
+    lacking = filled.covariance + (np.diag(nugget) if tall else nugget)
+    if tall:
         fit = classical_fit(filled.values, kept, lacking, share)
         return FilledFit(filled.values, found, fit, lacking)
-    # With few gaps, the ridge that suits the draws suits the fills.
-    fit = ridge_fit(
-        filled.values, kept, lacking, share, found.fit.ridge * (share > 0.9)
-    )
+    fit = ridge_fit(filled.values, kept, lacking, share, found.fit.ridge * lightly)
     weights = _shares_of_distance(observed, fit.distances[kept])
     # A fitted row had a part in the others' fills, and was measured to lie this much
     # nearer for it than a new one.

@@ -87,14 +87,6 @@ class Reference:
         return distances
 
     @cached_property
-    def pulls(self) -> FloatArray:
-        """Without row i, the precision on `law`'s scale gains ``outer(pulls[i])``."""
-        centred = self.filled - self.fit.location
-        slopes = self.fit.scatter.solve(centred.T).T
-        sizes = self.law.scale * np.vecdot(centred, slopes) + 1e-300
-        return slopes * np.sqrt((self.fit.inflations - 1) / sizes)[:, None]
-
-    @cached_property
     def t_law(self) -> tuple[NullLaw, float]:
         """The law of the distances on unmarked cells, and its chance of heavy tails."""
         distances, law = self.fit.distances, self.normal_law
