@@ -55,7 +55,9 @@ class Rule:
     min_periods: int | None
     forecast: bool
 
-    def follow(self, history: History) -> tuple[list[Choice], tuple[Note, ...]]:
+    def follow(
+        self, history: History, n_jobs: int | None
+    ) -> tuple[list[Choice], tuple[Note, ...]]:
         """Return the choice at each rebalancing, and notes on the returns."""
         X = history.sample.values
         notes = without_stale(X)[1]
@@ -66,7 +68,7 @@ class Rule:
         fits = len(starts) * (1 + N_FOLDS * self.forecast)
         seconds = fits * fit_seconds(self.window, X.shape[1])
         shared = self, history, is_riskless(X)
-        choices = parallel_map(_choose, starts, *shared, n_jobs=None, seconds=seconds)
+        choices = parallel_map(_choose, starts, *shared, n_jobs=n_jobs, seconds=seconds)
         return choices, notes
 
     def _walk(self, history: History, walker: Walker) -> list[Choice]:

@@ -144,7 +144,7 @@ def backtest(
     estimator = history.estimator(covariance_estimator)
     rule = Rule(strategy, estimator, limits, window, hold, min_periods, forecast)
     with labels.naming_errors(), allowing_threads(n_jobs):
-        choices, notes = rule.follow(history)
+        choices, notes = rule.follow(history, n_jobs)
     weights = np.array([choice.weights for choice in choices])
     trades = np.abs(np.diff(weights, axis=0)).sum(axis=1)
     in_force = np.arange(len(X) - window) // hold
