@@ -116,3 +116,16 @@ def test_the_map_tells_rows_along_the_components_from_rows_off_them():
     assert_allclose(drawn["Far along"], [[20, 0]], atol=1e-8)
     assert_allclose(drawn["Far from"], [[0, 30]], atol=1e-8)
     assert {text.get_text() for text in ax.texts} == {"along", "off"}
+
+
+@pytest.mark.parametrize(
+    ("shape", "estimator"), [((200, 10), None), ((100, 40), sh.Empirical())]
+)
+def test_noise_seldom_claims_a_component(shape, estimator):
+    (n, p), counts = shape, []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(n, 2)) @ rng.normal(size=(2, p))
+        X += 0.1 * rng.normal(size=shape)
+        counts.append(sh.PrincipalComponents("auto", estimator).fit(X).n_components_)
+    assert counts.count(2) >= 29

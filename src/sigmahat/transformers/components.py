@@ -31,6 +31,8 @@ from sigmahat.matrix.observed import complete
 from sigmahat.scale.columns import median_and_mad
 
 COVERAGE = 0.975
+# The 99% point of Tracy and Widom's law. Noise passes the bare edge one time in six.
+_MARGIN = 2.02
 
 
 @stored(
@@ -56,7 +58,7 @@ class PrincipalComponents(
     Parameters
     ----------
     n_components : "auto", int, float or None, default="auto"
-        "auto" keeps those that stand above the Marchenko-Pastur edge of the rest:
+        "auto" keeps those that noise as large as the rest would seldom give:
         from 1 to 15. A float is the share of the variance to keep. None keeps all.
     covariance_estimator : covariance estimator, default=None
         None means `Auto`. `Empirical()` gives ordinary PCA.
@@ -90,7 +92,7 @@ class PrincipalComponents(
 
     Examples
     --------
-    >>> rng = np.random.default_rng(1)
+    >>> rng = np.random.default_rng(0)
     >>> X = rng.standard_normal((200, 2)) @ rng.standard_normal((2, 10))
     >>> X += 0.1 * rng.standard_normal((200, 10))
     >>> X[0, 0], X[1, 1] = np.nan, 1000
@@ -210,7 +212,7 @@ class PrincipalComponents(
         variances, vectors = leading(scatter, count)
         if isinstance(wanted, str):
             check_choice("n_components", wanted, ["auto"])
-            count = max(1, marchenko_pastur(variances, trace, n_samples, p))
+            count = max(1, marchenko_pastur(variances, trace, n_samples, p, _MARGIN))
         else:
             enough = trace * check_number("n_components", wanted, 0, 1, ends="()")
             while variances.sum() < enough and len(variances) == count:

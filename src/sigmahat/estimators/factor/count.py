@@ -25,11 +25,18 @@ def eigenvalue_ratio(values: FloatArray, trace: float, n: float, p: int) -> int:
     return int(np.argmax(padded[:-1] / padded[1:]))
 
 
-def marchenko_pastur(values: FloatArray, trace: float, n: float, p: int) -> int:
-    """Count eigenvalues until one is below the edge of noise as large as the rest."""
+def marchenko_pastur(
+    values: FloatArray, trace: float, n: float, p: int, margin: float = 0.0
+) -> int:
+    """Count eigenvalues until one is below the edge of noise as large as the rest.
+
+    The edge is raised by `margin` units of Tracy and Widom's law (Johnstone, 2001).
+    """
     left = _variance_left(values, trace, _most(values, n, p, share=2))
     noise = left / (p - np.arange(len(left)))
-    above = values[: len(left)] > noise * (1 + np.sqrt(p / n)) ** 2
+    root = 1 + np.sqrt(p / n)
+    edge = root**2 + margin * root * ((n**-0.5 + p**-0.5) / n**1.5) ** (1 / 3)
+    above = values[: len(left)] > noise * edge
     above[-1] = False
     return int(np.argmin(above))
 
