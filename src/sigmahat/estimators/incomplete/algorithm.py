@@ -141,7 +141,8 @@ def column_moments(X: FloatArray, weights: FloatArray) -> tuple[FloatArray, Floa
     """Return each column's weighted mean and variance, over its observed cells."""
     # About one of a column's own values, no offset can swamp its spread.
     origin = X[weights.argmax()].copy()
-    origin[np.isnan(origin)] = np.fmax.reduce(X[:, np.isnan(origin)])
+    for some in X[:100], X:
+        origin[np.isnan(origin)] = np.fmax.reduce(some[:, np.isnan(origin)])
 
     def sums_of(rows: slice) -> list[FloatArray]:
         centred = X[rows] - origin

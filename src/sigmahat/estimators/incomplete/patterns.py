@@ -2,12 +2,16 @@
 
 import numpy as np
 
-from sigmahat._support.types import FloatArray
+from sigmahat._support.parallel import thread_map
+from sigmahat._support.types import FloatArray, IntArray
+from sigmahat.matrix.gaps import by_blocks
 
 # A pattern of so many columns is one small integer, and such integers sort in one pass.
 _WIDEST = 16
 # With fewer rows, a pattern costs more to summarise than it saves.
 _LEAST_ROWS = 200
+# More are summarised in several runs, which stay in the cache.
+_MOST_ROWS = 20_000
 
 
 def summarised(X: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -19,21 +23,31 @@ def summarised(X: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArr
     p = X.shape[1]
     if p > _WIDEST or len(X) < 50 * _LEAST_ROWS:
         return X, weights
-    keys = np.isnan(X) @ (1 << np.arange(p, dtype=np.uint16))
+    bits = np.exp2(np.arange(p), dtype=np.float32)
+    keys = np.concatenate(
+        by_blocks(lambda rows: (np.isnan(X[rows]) @ bits).astype(np.uint16), X)
+    )
     sizes, order = np.bincount(keys), np.argsort(keys, kind="stable")
     ends, common = sizes.cumsum(), sizes >= _LEAST_ROWS
-    rare = np.flatnonzero(~common[keys])
-    tables, shares = [X.take(rare, axis=0)], [weights[rare]]
-    for key in np.flatnonzero(common):
-        rows = order[ends[key] - sizes[key] : ends[key]]
+
+    def stand_ins(rows: IntArray) -> tuple[FloatArray, FloatArray]:
         seen, own = ~np.isnan(X[rows[0]]), weights[rows]
-        k = int(seen.sum())
-        if k and (total := own.sum()):
-            table = np.full((2 * k, p), np.nan)
-            values = X.take(rows, axis=0).compress(seen, axis=1)
-            table[:, seen] = _axes(values, own / total)
-            tables.append(table)
-            shares.append(np.full(2 * k, total / (2 * k)))
+        k, total = int(seen.sum()), own.sum()
+        if not (k and total):
+            return X[:0], own[:0]
+        table = np.full((2 * k, p), np.nan)
+        values = X.take(rows, axis=0)
+        table[:, seen] = _axes(values if k == p else values[:, seen], own / total)
+        return table, np.full(2 * k, total / (2 * k))
+
+    runs = [
+        order[first : min(first + _MOST_ROWS, ends[key])]
+        for key in np.flatnonzero(common)
+        for first in range(ends[key] - sizes[key], ends[key], _MOST_ROWS)
+    ]
+    rare = np.flatnonzero(~common[keys])
+    found = [(X[rare], weights[rare]), *thread_map(stand_ins, runs, 1e-8 * X.size)]
+    tables, shares = zip(*found, strict=True)
     return np.vstack(tables), np.concatenate(shares)
 
 
