@@ -7,7 +7,7 @@ from sigmahat._support.extremes import widths
 from sigmahat._support.notes import Note
 from sigmahat._support.types import BoolArray, FloatArray
 from sigmahat.matrix import Scatter
-from sigmahat.matrix.conditional import expect
+from sigmahat.matrix.observed import complete
 
 N_RUNS = 5
 # The share of a column's variance that lies between the runs is about 0.15 for 500
@@ -28,7 +28,7 @@ def drift_notes(
     sensor can drift from its neighbours and yet stay within its range.
     """
     centred = X[:: -(-len(X) // _MOST_ROWS)] - location
-    completed = expect(centred, 0.0, scatter, distances=False, covariance=False).values
+    completed = complete(scatter, centred)
     residuals = np.where(np.isnan(centred), np.nan, scatter.solve(completed.T).T)
     varying = widths(centred) > 0
     columns = np.flatnonzero(varying & (_drifts(centred) | _drifts(residuals)))

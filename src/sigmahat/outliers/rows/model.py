@@ -8,8 +8,8 @@ from sigmahat._support.checks import has_gaps
 from sigmahat._support.stored import stored
 from sigmahat._support.types import FloatArray
 from sigmahat.matrix import Estimate
-from sigmahat.matrix.conditional import expect
 from sigmahat.matrix.gaps import by_blocks
+from sigmahat.matrix.observed import complete
 from sigmahat.outliers.laws import NullLaw
 from sigmahat.outliers.transform import Transform
 
@@ -61,9 +61,7 @@ class RowModel:
 
 def completed(Z: FloatArray, fit: Estimate) -> FloatArray:
     """Return the rows with their empty cells at their conditional means."""
-    return expect(
-        Z, fit.location, fit.scatter, distances=False, covariance=False
-    ).values
+    return fit.location + complete(fit.scatter, Z - fit.location)
 
 
 def observed_shares(X: FloatArray, weights: FloatArray | None = None) -> FloatArray:

@@ -1,6 +1,7 @@
-"""Tables of many blocks: interpolated p-values, and threads."""
+"""Large tables: interpolated p-values, threads and memory."""
 
 import threading
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from scipy import stats
 import sigmahat as sh
 from sigmahat._support.masks import count_by_row, positions
 from sigmahat.outliers.laws import NullLaw
-from tests.data import with_gaps
+from tests.data import gaussian, with_gaps
 from tests.outlier_designs import draw, with_bad_cells
 
 
@@ -60,3 +61,18 @@ def test_one_job_starts_no_thread_and_gives_the_bits_of_two(kind, results, monke
     assert started
     for name, values in zip(results, expected, strict=True):
         assert_array_equal(getattr(two, name), values)
+
+
+@pytest.mark.parametrize("kind", ["drift", "group"])
+def test_a_wide_table_takes_memory_in_proportion_to_its_size(kind):
+    if kind == "drift":
+        X = gaussian(150, 300) + 0.3 * gaussian(150, 300, seed=1).cumsum(axis=0)
+    else:  # more rows than the reference takes
+        X = gaussian(520, 501) + 3 * (np.arange(520) % 10 == 0)[:, None]
+    sh.OutlierDetector().fit(X[:60])  # compiles
+    tracemalloc.start()
+    notes = sh.OutlierDetector().fit(X).notes_
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert kind in [note.kind for note in notes]
+    assert peak < 50 * X.nbytes
