@@ -10,6 +10,7 @@ from scipy import stats
 
 import sigmahat as sh
 from sigmahat._support.masks import count_by_row, positions
+from sigmahat.exceptions import TooLargeError
 from sigmahat.outliers.laws import NullLaw
 from tests.data import gaussian, with_gaps
 from tests.outlier_designs import draw, with_bad_cells
@@ -76,3 +77,25 @@ def test_a_wide_table_takes_memory_in_proportion_to_its_size(kind):
     tracemalloc.stop()
     assert kind in [note.kind for note in notes]
     assert peak < 50 * X.nbytes
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda X: sh.Auto().fit(X),
+        lambda X: sh.OutlierDetector().fit(X).cells_,
+        lambda X: sh.OutlierDetector(novelty=True).fit(X),
+        lambda X: sh.Cleaner().fit(X),
+    ],
+    ids=["auto", "detector", "novelty", "cleaner"],
+)
+def test_a_wide_fit_is_refused_by_a_budget_that_it_would_pass(work, monkeypatch):
+    X = with_bad_cells(draw(100, 3000, 1), 0, 0.03, 6)[0]
+    work(X[:, :200])  # compiles
+    tracemalloc.start()
+    work(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    monkeypatch.setenv("SIGMAHAT_MEMORY_GB", str(0.8 * peak / 1e9))
+    with pytest.raises(TooLargeError, match="100 rows of 3,000 columns"):
+        work(X)

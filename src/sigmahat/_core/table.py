@@ -47,12 +47,13 @@ class Footprint(NamedTuple):
     """The peak of a whole fit, in copies of the table and in square matrices.
 
     These are of the table's shorter side, unless the fit is `dense` or has to take
-    empty cells pair by pair.
+    empty cells pair by pair. A short table may need more: `per_column` numbers.
     """
 
     tables: float = 0
     squares: float = 0
     dense: bool = False
+    per_column: float = 0
 
 
 @stored(
@@ -175,10 +176,10 @@ class TableEstimator(BaseEstimator):
 
     def _check_memory(self, sample: Sample) -> None:
         """Refuse, before any work, a fit whose peak would be past the budget."""
-        (n, p), (tables, squares, _) = sample.values.shape, self._footprint
+        (n, p), (tables, squares, _, least) = sample.values.shape, self._footprint
         side = p if squares and p > n and self._goes_dense(sample) else min(n, p)
         check_memory(
-            8 * (tables * n * p + squares * side**2),
+            8 * (max(tables * n, least) * p + squares * side**2),
             f"{type(self).__name__} on {n:,} rows of {p:,} columns",
             "Use Auto or fewer columns" if p > n else "Use fewer rows or columns",
         )

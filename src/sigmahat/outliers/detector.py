@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from sigmahat._core.origin import Origin
+from sigmahat._core.sample import Sample
 from sigmahat._core.table import Footprint, TableEstimator
 from sigmahat._data.parts import in_parts, map_parts
 from sigmahat._support.caching import cached_property
@@ -20,6 +21,7 @@ from sigmahat.outliers.findings import Findings
 from sigmahat.outliers.flags import Flags, Rows
 from sigmahat.outliers.identity import LEAST_ROWS
 from sigmahat.outliers.laws import discovery_threshold
+from sigmahat.outliers.mixture.fitting import MEMORY_PER_COLUMN
 from sigmahat.outliers.models import Finder, Scorer
 from sigmahat.outliers.pipeline import Settings
 from sigmahat.outliers.trusted import Trusted
@@ -92,7 +94,6 @@ class OutlierDetector(OutlierMixin, TableEstimator):
 
     _min_rows = LEAST_ROWS
     _accepts_huge = True
-    _footprint = Footprint(tables=3)
 
     def __init__(
         self,
@@ -110,6 +111,15 @@ class OutlierDetector(OutlierMixin, TableEstimator):
         self.tails = tails
         self.novelty = novelty
         self.n_jobs = n_jobs
+
+    @property
+    def _footprint(self) -> Footprint:  # type: ignore[override]
+        if self.novelty:
+            return Footprint(tables=7, squares=24, per_column=MEMORY_PER_COLUMN)
+        return Footprint(tables=3)
+
+    def _goes_dense(self, sample: Sample) -> bool:
+        return False
 
     def fit(self, X: TableLike, y: object = None, *, groups: Any = None) -> Self:
         """Learn what is ordinary from a table, score its rows, and return the detector.

@@ -9,7 +9,7 @@ import numpy as np
 from sigmahat._core.sample import Sample
 from sigmahat._support.blas import serial_blas
 from sigmahat._support.caching import cached_property
-from sigmahat._support.checks import check_rows, check_varying, within
+from sigmahat._support.checks import check_memory, check_rows, check_varying, within
 from sigmahat._support.extremes import empty_rows, extremes
 from sigmahat._support.types import BoolArray, FloatArray, IntArray
 from sigmahat.matrix.gaps import by_blocks
@@ -17,7 +17,7 @@ from sigmahat.outliers.cells.records import Cells
 from sigmahat.outliers.identity import LEAST_ROWS, RowIndex
 from sigmahat.outliers.margins import Margins
 from sigmahat.outliers.models import Finder, Scorer, index_rows
-from sigmahat.outliers.pipeline import Inspection, Settings
+from sigmahat.outliers.pipeline import Inspection, Settings, most_reference_rows
 from sigmahat.outliers.populations import (
     Groups,
     Layout,
@@ -28,6 +28,8 @@ from sigmahat.outliers.rows.model import RowModel
 
 # A known group with fewer rows than this, or than two per column, shares a model.
 _LEAST_FOR_OWN_MODEL = 50
+# At its peak, a refit of a dirty table holds so many copies of its reference rows.
+_COPIES = 24
 
 
 class Part(NamedTuple):
@@ -63,6 +65,7 @@ class Findings:
     def of(cls, sample: Sample, settings: Settings | None = None) -> Self:
         """Run the pipeline on a sample, within its groups if it has any."""
         X, codes, settings = sample.values, sample.groups, settings or Settings()
+        _check_memory(X, max(len(sample.group_labels), 1))
         if codes is None:
             return cls(sample, (_inspect(X, np.arange(len(X)), settings),))
         sizes = np.bincount(codes)
@@ -187,6 +190,14 @@ def emptied(X: FloatArray, errors: BoolArray) -> FloatArray:
     lost = np.all(by_blocks(empty, X), axis=0)
     trusted[:, lost] = X[:, lost]
     return trusted
+
+
+def _check_memory(X: FloatArray, n_groups: int) -> None:
+    (n, p), most = X.shape, most_reference_rows(X.shape[1])
+    # The groups are fitted in turn, and each keeps about half of its copies.
+    rows = n + _COPIES / 2 * (min(n, most) + min(n, most * n_groups))
+    work = f"Finding errors and outliers in {n:,} rows of {p:,} columns"
+    check_memory(8 * rows * p, work, "Use fewer columns")
 
 
 @serial_blas()  # whose idle threads would spin on the cores that ours need

@@ -32,6 +32,10 @@ from sigmahat.outliers.transform import Transform
 _MOST_ROWS, _MOST_IF_WIDE = 5000, 500
 
 
+def most_reference_rows(p: int) -> int:
+    return _MOST_ROWS if p <= _MOST_IF_WIDE else _MOST_IF_WIDE
+
+
 @dataclass(frozen=True)
 class Settings:
     """The detector's `tails` and `covariance_estimator`."""
@@ -73,7 +77,7 @@ class Inspection:
         margins, originals = without_copies(X, margins)
         rows = np.arange(len(X))
         rows = rows if originals is None else rows[originals == rows]
-        most = _MOST_ROWS if X.shape[1] <= _MOST_IF_WIDE else _MOST_IF_WIDE
+        most = most_reference_rows(X.shape[1])
         if len(rows) > most and settings.estimator is None:
             rows = rows[drawn_rows(len(rows), most)]
         chosen = X if len(rows) == len(X) else X[rows]

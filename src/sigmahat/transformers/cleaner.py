@@ -18,7 +18,12 @@ from sigmahat.exceptions import TooFewRowsError, ZeroScaleError
 from sigmahat.matrix.gaps import by_blocks
 from sigmahat.outliers.findings import Findings, emptied
 from sigmahat.outliers.identity import LEAST_ROWS
-from sigmahat.outliers.mixture.fitting import choose, describe, fit_mixture
+from sigmahat.outliers.mixture.fitting import (
+    MEMORY_PER_COLUMN,
+    choose,
+    describe,
+    fit_mixture,
+)
 from sigmahat.outliers.models import Finder
 from sigmahat.transformers.changes import Changes, reasons
 from sigmahat.transformers.editing import edited
@@ -79,7 +84,7 @@ class Cleaner(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
 
     _min_rows = 3
     _accepts_huge = True
-    _footprint = Footprint(tables=4)
+    _footprint = Footprint(tables=4, per_column=MEMORY_PER_COLUMN)
 
     def __init__(
         self,

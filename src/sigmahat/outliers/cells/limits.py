@@ -35,10 +35,20 @@ def calibrate_cells(
     `ordinary` are the rows that are not far out, and `far` the sizes past which
     values stand out in their columns.
     """
-    model, tied = _first_model(reference, far), reference.tied
-    rows = slice(None, None, 1 + len(ordinary) // (2 * TESTED_ROWS))
-    centred = reference.filled - reference.fit.location
-    pulls = model.precision.pulls(centred, reference.fit.inflations)
+    model, fit = _first_model(reference, far), reference.fit
+    pulls = model.precision.pulls(reference.filled - fit.location, fit.inflations)
+    model, lawful = _with_limits(model, reference, pulls, ordinary, far)
+    return model, lawful, model.mark(reference.values, pulls)
+
+
+def _with_limits(
+    model: CellModel,
+    reference: Reference,
+    pulls: FloatArray,
+    ordinary: BoolArray,
+    far: FloatArray,
+) -> tuple[CellModel, BoolArray]:
+    tied, rows = reference.tied, slice(None, None, 1 + len(pulls) // (2 * TESTED_ROWS))
     marks = model.mark(reference.values[rows], pulls[rows])
     ordinary = ordinary[rows] | (ordinary[rows].sum() < 3)
     spreads, large = _spreads(marks.residuals, ordinary, tied)
@@ -65,8 +75,7 @@ def calibrate_cells(
     limit = _limit(np.square(tested, out=tested), law, reference.credence)
     own = np.maximum(large, _SUSPECT) / spreads
     values = np.where(lawful, limit * model.deviations, far)
-    model = model.with_limits(spreads, np.where(lawful, limit, own), values)
-    return model, lawful, model.mark(reference.values, pulls)
+    return model.with_limits(spreads, np.where(lawful, limit, own), values), lawful
 
 
 def _first_model(reference: Reference, far: FloatArray) -> CellModel:

@@ -20,6 +20,8 @@ from sigmahat.outliers.rows.fit import ROWS_PER_COLUMN
 
 _RIDGES = (1e-6, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 0.6, 0.9)
 _FACTORS = (1, 2, 3, 5, 8, 12, 20, 32)
+# A step of EM holds several squares of the factors for each column.
+MEMORY_PER_COLUMN = 8 * _FACTORS[-1] ** 2
 _COMPONENTS = (4, 16)
 _ROWS_PER_COMPONENT = 10
 # More rows than these, or than so many a column, hardly improve 16 components.
