@@ -8,7 +8,7 @@ import numpy as np
 from sigmahat._support.types import BoolArray, FloatArray
 from sigmahat.estimators.incomplete.algorithm import Fit, fit_em
 from sigmahat.matrix import Estimate
-from sigmahat.matrix.conditional import expect
+from sigmahat.matrix.conditional import Conditional, expect
 from sigmahat.outliers.laws import NullLaw
 from sigmahat.outliers.rows.fit import RowFit, classical_fit, is_tall, ridge_fit
 from sigmahat.outliers.rows.reweighting import Reweighted, robust_fit
@@ -53,17 +53,18 @@ def fit_with_gaps(
     A like table may give a `start` for the rows, and a law that is `near` this one's.
     """
     # Rows are chosen with random draws in their gaps, so that they all look alike.
-    first = near or rough_law(Z, np.ones(len(Z), bool), nugget)
-    drawn = expect(Z, first.location, first.scatter, distances=False, seed=0).draws
-    found = robust_fit(drawn, tied, nugget, start)
+    every = np.ones(len(Z), bool)
+    law = near or rough_law(Z, every, nugget)
+    filled = _filled(Z, every, law, seed=0)
+    found = robust_fit(filled.draws, tied, nugget, start)
     kept = found.fit.kept
     observed, tall = ~np.isnan(Z[kept]), is_tall(Z)
     share = max(observed.mean(), 1 / Z.shape[1])
     # A ridge hardly feels how a few gaps are filled: what suits the draws will do.
     lightly = not tall and share > _NEARLY_ALL
-    settled = lightly if near else kept.all()
-    law = first if settled else rough_law(Z, kept, nugget, first)
-    filled = expect(Z, law.location, law.scatter, kept / kept.sum(), distances=False)
+    if not (lightly if near else kept.all()):
+        law = rough_law(Z, kept, nugget, law)
+        filled = _filled(Z, kept, law)
     lacking = filled.covariance + (np.diag(nugget) if tall else nugget)
     if tall:
         fit = classical_fit(filled.values, kept, lacking, share)
@@ -77,6 +78,13 @@ def fit_with_gaps(
     fit = replace(fit, law=wider, scatter=fit.scatter.scaled(leak**0.5))
     imputer = Estimate(law.location, law.scatter, observed.sum(axis=0))
     return FilledFit(filled.values, found, fit, lacking, imputer, weights)
+
+
+def _filled(
+    Z: FloatArray, rows: BoolArray, law: Fit, seed: int | None = None
+) -> Conditional:
+    weights = rows / np.count_nonzero(rows)
+    return expect(Z, law.location, law.scatter, weights, distances=False, seed=seed)
 
 
 def rough_law(
