@@ -126,7 +126,7 @@ class Findings:
         table, found = (self.sample.values, self.sample.groups), []
         for number, part in enumerate(self.parts):
             cells = part.inspection.errors[0]
-            cells = cells[part.own[cells.rows]]
+            cells = cells if part.own.all() else cells[part.own[cells.rows]]
             found.append(layout.restored(cells, number, part.rows, *table))
         return Cells.joined(found)
 

@@ -54,6 +54,8 @@ class Cells:
         none = [np.empty(0, kind) for kind in [np.intp] * 2 + [float] * 4 + [bool]]
         fields = zip(none, *(vars(part).values() for part in parts), strict=True)
         whole = cls(*map(np.concatenate, fields))
+        if (whole.rows[1:] >= whole.rows[:-1]).all():
+            return whole
         return whole[np.argsort(whole.rows, kind="stable")]
 
     def within(self, rows: IntArray | None, columns: IntArray | None = None) -> Self:
