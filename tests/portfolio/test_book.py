@@ -135,3 +135,12 @@ def test_cash_that_is_no_longer_quoted_adds_no_risk(other):
     assert with_cash.risk == pytest.approx(without.risk)
     assert with_cash.risk_contributions[1] == 0
     assert "Took column 1 for cash" in " ".join(with_cash.notes)
+
+
+def test_the_tails_of_an_online_forecast_are_measured_on_that_model(monkeypatch):
+    monkeypatch.setattr("sigmahat.forecast.steady._MOST_CELLS", 2400)
+    X = 0.01 * np.random.default_rng(0).standard_normal((700, 4))
+    risk, fits = risk_of(np.full(4, 0.25), X), []
+    monkeypatch.setattr("sigmahat.forecast.steady._auto", fits.append)
+    assert risk.value_at_risk(0.99) == pytest.approx(2.33 * 0.005, rel=0.25)
+    assert not fits
