@@ -13,6 +13,10 @@ from sigmahat._support.types import BoolArray, FloatArray, IntArray
 _BLOCK_CELLS, _LEAST_BLOCK_ROWS = 2**18, 512
 _SECONDS_PER_CELL = 1e-8  # of a few passes over a block
 
+# glibc hands back free memory past twice the largest array freed so far (mallopt(3)).
+# Until one this large is, each block pays for fresh pages: a third of a first fit.
+np.empty(8 * _BLOCK_CELLS)
+
 
 def blocks(n: int, p: int) -> list[slice]:
     """Return the runs of rows that are worked on at once."""
