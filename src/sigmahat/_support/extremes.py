@@ -1,14 +1,11 @@
 """The ends of each column, and the rows with no values, fast in a narrow table too."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
-from sigmahat._support.parallel import thread_map
+from sigmahat._support.parallel import Result, thread_map
 from sigmahat._support.types import BoolArray, FloatArray
-
-Result = TypeVar("Result")
 
 # So many cells are still in the cache when their second end is sought.
 _RUN_CELLS = 2**19

@@ -120,8 +120,10 @@ def thread_map(
     n_jobs, short = _allowed.get(False), seconds <= _WORTH_SECONDS["threads"]
     if n_jobs is False or short or len(tasks) < 2 or getattr(_worker, "busy", False):
         return [function(task) for task in tasks]
-    count = _count_ahead(_count_workers(n_jobs, True)) // 2
+    count = _count_cores(_count_workers(n_jobs, True))
     with serial_blas():
+        if count == 1:
+            return [function(task) for task in tasks]
         return list(_on_threads(count, len(tasks), function, tasks, ()))
 
 
@@ -134,9 +136,9 @@ def beside(
     the caller, which meanwhile makes the items and uses the results.
     """
     workers = _count_workers(None, seconds > _WORTH_SECONDS["threads"])
-    if workers == 1 or getattr(_worker, "busy", False) or _count_ahead(workers) == 2:
+    if workers == 1 or getattr(_worker, "busy", False) or _count_cores(workers) == 1:
         return map(step, items)
-    return _on_executor(1, ahead, step, items, ())
+    return _on_threads(1, ahead, step, items, ())
 
 
 def stream_partitions(
@@ -203,18 +205,6 @@ class _Parcel:
 
 
 def _on_threads(
-    count: int,
-    ahead: int,
-    function: Callable[..., Result],
-    tasks: Sequence[Any],
-    shared: Any,
-) -> Iterator[Result]:
-    if count == 1:
-        return (function(*shared, task) for task in tasks)
-    return _on_executor(count, ahead, function, tasks, shared)
-
-
-def _on_executor(
     count: int,
     ahead: int,
     function: Callable[..., Result],
@@ -289,10 +279,14 @@ def _count_workers(n_jobs: int | None, worthwhile: bool) -> int:
     return check_integer("n_jobs", n_jobs, minimum=-1024)
 
 
-def _count_ahead(workers: int) -> int:
+def _count_cores(workers: int) -> int:
     import joblib
 
-    return 2 * joblib.effective_n_jobs(workers)
+    return int(joblib.effective_n_jobs(workers))
+
+
+def _count_ahead(workers: int) -> int:
+    return 2 * _count_cores(workers)
 
 
 def _arrive(work: _Parcel) -> _Parcel:

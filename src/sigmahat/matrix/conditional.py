@@ -9,14 +9,12 @@ from sigmahat._support.masks import count_by_row
 from sigmahat._support.parallel import parallel_stream
 from sigmahat._support.types import FloatArray
 from sigmahat.matrix.dense import Dense, Diagonal
-from sigmahat.matrix.gaps import Gaps, blocks, sharing_order
+from sigmahat.matrix.gaps import SECONDS_PER_CELL, Gaps, blocks, sharing_order
 from sigmahat.matrix.low_rank import LowRankPlus
 from sigmahat.matrix.scatter import Scatter
 
 # With fewer empty cells in a row, a factorisation costs less than sharing it.
 _WORTH_SORTING = 10
-# For the guess of whether threads pay.
-SECONDS_PER_CELL = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,10 +129,8 @@ class DenseLaw:
 
         (n, p), empty = centred.shape, np.isnan(centred)
         counts = count_by_row(empty)
-        most, crowded = (
-            int(counts.max(initial=0)),
-            counts @ counts > n * _WORTH_SORTING**2,
-        )
+        most = int(counts.max(initial=0))
+        crowded = bool(counts @ counts > n * _WORTH_SORTING**2)
         order = sharing_order(empty) if crowded else slice(None)
         back = np.argsort(order) if isinstance(order, np.ndarray) else order
         rows, logdets = plain(centred[order]), np.empty(n)
@@ -145,14 +141,8 @@ class DenseLaw:
             draws[empty[order]] = rng.standard_normal(np.count_nonzero(empty))
         scratch = np.zeros((3, p), np.intp), np.empty((most + 3, most + 1))
         outputs = logdets, half, variances, draws
-        condition_rows(
-            rows,
-            plain(weights[order]),
-            self.precision,
-            bool(crowded),
-            *outputs,
-            *scratch,
-        )
+        given = rows, plain(weights[order]), self.precision, crowded
+        condition_rows(*given, *outputs, *scratch)
         rows = rows[back]
         return Conditional(
             rows,

@@ -11,7 +11,7 @@ from sigmahat._support.types import BoolArray, FloatArray, IntArray
 
 # A block of rows stays in cache, yet outweighs the sums per column that it returns.
 _BLOCK_CELLS, _LEAST_BLOCK_ROWS = 2**18, 512
-_SECONDS_PER_CELL = 1e-8  # of a few passes over a block
+SECONDS_PER_CELL = 1e-8  # of a few passes over a block, to guess if threads pay
 
 # glibc hands back free memory past twice the largest array freed so far (mallopt(3)).
 # Until one this large is, each block pays for fresh pages: a third of a first fit.
@@ -26,7 +26,7 @@ def blocks(n: int, p: int) -> list[slice]:
 
 def by_blocks(function: Callable[[slice], Result], X: FloatArray) -> list[Result]:
     """Apply `function` to each run of the rows of X, on the threads allowed."""
-    return thread_map(function, blocks(*X.shape), _SECONDS_PER_CELL * X.size)
+    return thread_map(function, blocks(*X.shape), SECONDS_PER_CELL * X.size)
 
 
 def by_columns(function: Callable[[slice], Result], X: FloatArray) -> list[Result]:
@@ -35,7 +35,7 @@ def by_columns(function: Callable[[slice], Result], X: FloatArray) -> list[Resul
     # Eight columns fill a line of the cache, but threads need tasks to share.
     width = max(1 + min(p // 8, 7), _BLOCK_CELLS // max(n, 1))
     runs = [slice(first, first + width) for first in range(0, max(p, 1), width)]
-    return thread_map(function, runs, _SECONDS_PER_CELL * X.size)
+    return thread_map(function, runs, SECONDS_PER_CELL * X.size)
 
 
 def copied(X: FloatArray, rows: IntArray | None = None) -> FloatArray:

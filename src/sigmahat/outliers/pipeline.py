@@ -101,7 +101,7 @@ class Inspection:
             marked = cells[mendable].mask(start.values.shape) & ~found._in_large_groups
             # Cells near the limit come and go, and barely move the fit.
             changes = np.count_nonzero(marked ^ found.reference.marked)
-            if changes <= max(marked.size // 500, len(cells.rows[mendable]) // 6):
+            if changes <= max(marked.size // 500, int(mendable.sum()) // 6):
                 break
             found = replace(self, reference=found.reference.without(marked))
         return found

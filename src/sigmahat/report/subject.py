@@ -17,6 +17,7 @@ from sigmahat._support.extremes import extremes
 from sigmahat._support.notes import Note, bands
 from sigmahat._support.types import BoolArray, FloatArray, IntArray, TableLike
 from sigmahat.exceptions import ParameterError, SigmahatError, ZeroScaleError
+from sigmahat.matrix.gaps import count_empty
 from sigmahat.outliers.detector import OutlierDetector
 from sigmahat.outliers.flags import Flags
 from sigmahat.report.charts import Axis
@@ -153,7 +154,7 @@ class Subject:
     @cached_property
     def empty_cells(self) -> IntArray:
         """The count in each column."""
-        return np.isnan(self.values).sum(axis=0)
+        return count_empty(self.values)
 
     @cached_property
     def suspect_cells(self) -> IntArray:

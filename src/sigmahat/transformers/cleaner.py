@@ -15,7 +15,7 @@ from sigmahat._support.notes import Note, counted
 from sigmahat._support.stored import stored
 from sigmahat._support.types import BoolArray, FloatArray, IntArray, Seed, TableLike
 from sigmahat.exceptions import TooFewRowsError, ZeroScaleError
-from sigmahat.matrix.gaps import by_blocks
+from sigmahat.matrix.gaps import by_blocks, count_empty
 from sigmahat.outliers.findings import Findings, emptied
 from sigmahat.outliers.identity import LEAST_ROWS
 from sigmahat.outliers.mixture.fitting import (
@@ -232,7 +232,7 @@ def _count(X: FloatArray, errors: BoolArray, gross: BoolArray) -> list[Note]:
     """Say what the fitted table lacks, and what is wrong in it."""
     notes, (rows, columns) = [], positions(errors)
     rows, columns = rows[~gross[rows]], columns[~gross[rows]]
-    if empty := int(sum(by_blocks(lambda at: np.count_nonzero(np.isnan(X[at])), X))):
+    if empty := int(count_empty(X).sum()):
         notes.append(
             Note("empty", f"Found {counted(empty, 'empty cell')}.", count=empty)
         )

@@ -4,7 +4,7 @@ import numpy as np
 
 from sigmahat._support.parallel import thread_map
 from sigmahat._support.types import FloatArray, IntArray
-from sigmahat.matrix.gaps import by_blocks
+from sigmahat.matrix.gaps import SECONDS_PER_CELL, by_blocks
 
 # A pattern of so many columns is one small integer, and such integers sort in one pass.
 _WIDEST = 16
@@ -46,7 +46,10 @@ def summarised(X: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArr
         for first in range(ends[key] - sizes[key], ends[key], _MOST_ROWS)
     ]
     rare = np.flatnonzero(~common[keys])
-    found = [(X[rare], weights[rare]), *thread_map(stand_ins, runs, 1e-8 * X.size)]
+    found = [
+        (X[rare], weights[rare]),
+        *thread_map(stand_ins, runs, SECONDS_PER_CELL * X.size),
+    ]
     tables, shares = zip(*found, strict=True)
     return np.vstack(tables), np.concatenate(shares)
 

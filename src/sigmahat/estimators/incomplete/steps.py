@@ -10,14 +10,13 @@ from sigmahat._support.types import BoolArray, FloatArray
 from sigmahat.estimators.incomplete.student import precision_weights
 from sigmahat.matrix import Dense, Diagonal, LowRankPlus, Scatter
 from sigmahat.matrix.conditional import (
-    SECONDS_PER_CELL,
     DenseLaw,
     FactorLaw,
     Wanted,
     outer_rows,
     with_ones,
 )
-from sigmahat.matrix.gaps import Gaps, blocks, by_blocks
+from sigmahat.matrix.gaps import SECONDS_PER_CELL, Gaps, blocks, by_blocks
 
 # This share of each variance joins the nugget, so that collinear columns have a law
 # whose inverse keeps half of its digits.

@@ -13,6 +13,7 @@ from sigmahat.outliers.laws import NullLaw
 from sigmahat.outliers.rows.fit import RowFit, classical_fit, is_tall, ridge_fit
 from sigmahat.outliers.rows.reweighting import Reweighted, robust_fit
 
+# With a smaller share observed, the draws' ridge upsets the level in a ragged panel.
 _NEARLY_ALL = 0.9
 
 
